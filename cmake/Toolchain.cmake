@@ -1,0 +1,38 @@
+# Languages, build type and output folders. CUDA is used when nvcc is there.
+
+if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(CheckLanguage)
+if(NOT DEFINED PILLARIZE_CUDA)
+  check_language(CUDA)
+endif()
+if(CMAKE_CUDA_COMPILER)
+  set(has_nvcc ON)
+endif()
+option(PILLARIZE_CUDA "Build the CUDA back end" ${has_nvcc})
+
+if(PILLARIZE_CUDA)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    set(choose_architectures ON)
+  endif()
+  enable_language(CUDA)
+  find_package(CUDAToolkit 12 REQUIRED)
+  set(CMAKE_CUDA_STANDARD 20)
+  # Linked statically, so that the same binary starts on a machine without CUDA.
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+  if(choose_architectures)
+    # Turing, Ampere (whose code Ada runs), Orin, Hopper and Blackwell, with PTX for what follows.
+    set(architectures 75-real 80-real 87-real 90)
+    if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+      list(APPEND architectures 100-real 120-real)
+    endif()
+    set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "CUDA architectures" FORCE)
+  endif()
+endif()

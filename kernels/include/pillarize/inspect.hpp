@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "pillarize/cloud.hpp"
+#include "pillarize/spec.hpp"
+
+namespace pillarize {
+
+/// Each step from a coordinate to its cell, as the voxelizer takes them.
+struct IndexSteps {
+  /// The axis's lower bound and voxel size, rounded to binary32.
+  float min;
+  float size;
+  /// fl(value - min), then fl(offset / size), then its floor.
+  float offset;
+  float quotient;
+  float index;
+  bool inside;
+};
+
+/// Works out one coordinate's cell. `axis` is 0, 1 or 2 for x, y or z.
+IndexSteps index_steps(const ResolvedSpec& spec, std::size_t axis, float value);
+
+/// A host cloud as the voxelizer sees it, [points, spec.fields]: transformed, scaled and filled.
+std::vector<float> read_points(const ResolvedSpec& spec, const Cloud& cloud);
+
+}  // namespace pillarize

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <ostream>
+#include <span>
+#include <string>
+
+#include "pillarize/voxelizer.hpp"
+
+namespace pillarize::test {
+
+/// Takes host points and gives host tensors.
+using Voxelize = std::function<Result(std::span<const Frame>)>;
+
+/// One way from points to tensors: a back end, or a transport to a server.
+struct Implementation {
+  std::string name;
+  bool needs_gpu = false;
+  /// A bad spec or cloud throws InvalidArgument, from here or from the call.
+  std::function<Voxelize(const Spec&)> make;
+};
+
+inline std::ostream& operator<<(std::ostream& out, const Implementation& implementation) {
+  return out << implementation.name;
+}
+
+/// The suite that every implementation passes. Link pillarize_contract_tests, then:
+///
+///   INSTANTIATE_TEST_SUITE_P(Service, Contract, testing::Values(...),
+///                            testing::PrintToStringParamName());
+class Contract : public testing::TestWithParam<Implementation> {
+ protected:
+  void SetUp() override;
+};
+
+}  // namespace pillarize::test
