@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "pillarize/io/file.hpp"
+#include "pillarize/result.hpp"
+#include "pillarize/spec.hpp"
+
+namespace pillarize::io {
+
+/// The version of stored results that is written. This one and all earlier ones are read.
+inline constexpr std::int32_t result_format_version = 1;
+
+/// A result as an .npz holds it. docs/files.md describes the format.
+struct StoredResult {
+  Result result;
+  Spec spec;
+  /// What the writer said of the points' origin.
+  std::string source;
+};
+
+/// Writes a host result and the spec that made it, atomically. The same arguments always give the
+/// same bytes.
+void write_result(const std::filesystem::path& path, const Result& result, const ResolvedSpec& spec,
+                  std::string_view source = {});
+
+/// Reads what write_result() wrote, and verifies its checksums. Throws InvalidArgument.
+StoredResult parse_result(const Bytes& file);
+StoredResult read_result(const std::filesystem::path& path, const Allocator& allocator = {});
+
+/// The numeric arrays of any .npz, compressed or not, by name. Others, such as pickled objects, are
+/// left out. Throws InvalidArgument.
+std::map<std::string, Tensor> parse_npz(const Bytes& file);
+
+}  // namespace pillarize::io
