@@ -1,0 +1,159 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pillarize/cloud.hpp"
+#include "pillarize/device.hpp"
+#include "pillarize/memory.hpp"
+#include "pillarize/result.hpp"
+#include "pillarize/service_error.hpp"
+#include "pillarize/spec.hpp"
+
+namespace pillarize {
+
+/// PEM files. An empty `Tls{}` checks the server against the system's authorities.
+struct Tls {
+  /// The authority that signed the server's certificate.
+  std::filesystem::path ca{};
+  /// This client's certificate and key, for mutual TLS.
+  std::filesystem::path cert{};
+  std::filesystem::path key{};
+  /// The name in the server's certificate, if it is not the one in the address.
+  std::string server_name{};
+};
+
+struct ClientOptions {
+  /// The longest that a call may take, retries included.
+  std::chrono::milliseconds timeout = std::chrono::seconds(30);
+  /// Plain text if unset. A `unix:` address takes none: the socket's file mode guards it.
+  std::optional<Tls> tls{};
+  /// Waits, up to the timeout, for a server that cannot be reached, instead of failing at once.
+  bool wait_for_ready = false;
+  /// With a `unix:` address, moves points and results through shared memory.
+  bool shared_memory = true;
+  /// Over gRPC, asks for replies without padding and restores it here.
+  bool compact = true;
+  /// submit() waits while this many calls are unanswered.
+  std::size_t max_in_flight = 4;
+};
+
+/// Settings of one call. None of them changes a value.
+struct RequestOptions {
+  /// Replaces ClientOptions::timeout.
+  std::optional<std::chrono::milliseconds> timeout{};
+  /// Where the tensors go. A GPU must be the server's own, reached by a `unix:` address; if it is
+  /// not, the call throws DeviceUnavailable, saying why.
+  Device output{};
+  /// The memory of a dropped device result is used again only after the work queued here so far.
+  Stream stream = nullptr;
+  /// Any number, such as a time stamp. The reply echoes it.
+  std::uint64_t id = 0;
+};
+
+/// How a result travelled.
+enum class Transport : std::uint8_t { dense, compact, shared_memory, device_memory };
+
+/// "dense", "compact", "shared_memory" or "device_memory".
+std::string_view name_of(Transport transport);
+
+/// Where the server's time went.
+struct Timings {
+  /// Checking the request and gathering its points.
+  std::chrono::nanoseconds decode{};
+  /// Waiting for a worker.
+  std::chrono::nanoseconds queue{};
+  /// Voxelizing, with the copies to and from a GPU.
+  std::chrono::nanoseconds compute{};
+};
+
+/// A result, and how it came. It stays valid after its client and its server have gone.
+struct Reply : Result {
+  std::uint64_t id = 0;
+  Transport transport = Transport::dense;
+  Timings timings{};
+};
+
+/// A call in flight. Dropping it abandons the call. It may outlive its client.
+class Pending {
+ public:
+  Pending(Pending&&) noexcept;
+  Pending& operator=(Pending&&) noexcept;
+  ~Pending();
+
+  /// Waits for the reply, and returns it or throws this call's own error. Call it once.
+  Reply get();
+
+ private:
+  friend class Client;
+  struct State;
+  explicit Pending(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+/// Voxelizes on a pillarize-server, with the same call and the same bytes as a Voxelizer.
+/// Any number of threads may call it at once.
+///
+/// Points are in host memory. They are copied before a call returns or is submitted, except those
+/// of a cloud with an `owner`: these must stay unchanged until the reply has come, and the owner
+/// may be dropped on another thread.
+///
+/// Nothing connects until the first call. From then on, every call in a forked child of this
+/// process throws UsedAfterFork; the child may still read results and destroy anything.
+class Client {
+ public:
+  /// `address` is "host:port", "unix:PATH", or a gRPC target for several replicas, such as
+  /// "dns:///name:port" or "ipv4:10.0.0.1:50051,10.0.0.2:50051". A bad spec throws here.
+  Client(std::string address, const Spec& spec, ClientOptions options = {});
+  Client(Client&&) noexcept;
+  Client& operator=(Client&&) noexcept;
+  ~Client();
+
+  Reply operator()(std::span<const Frame> frames, const RequestOptions& options = {});
+  Reply operator()(const Frame& frame, const RequestOptions& options = {});
+
+  /// Sends the call without waiting for its reply. Calls share one stream and are answered in
+  /// order. One that fails does not disturb the others, and throws from its Pending::get().
+  Pending submit(std::span<const Frame> frames, const RequestOptions& options = {});
+  Pending submit(const Frame& frame, const RequestOptions& options = {});
+
+  /// Memory to write points into. With a `unix:` address it is shared with the server, which reads
+  /// it in place. Make the block the `owner` of the clouds that view it.
+  Block allocate(std::size_t bytes);
+
+  [[nodiscard]] const ResolvedSpec& spec() const;
+  [[nodiscard]] const std::string& address() const;
+
+ private:
+  class State;
+  friend class Pending;
+  std::shared_ptr<State> state_;
+};
+
+/// What a server says of itself.
+struct ServerInfo {
+  std::string version;
+  /// As describe(Device) gives it.
+  std::string device;
+  std::vector<std::string> presets;
+  /// The spec files that the server was started with, by name.
+  std::map<std::string, Spec> models;
+  /// Each limit by the name of its flag, such as "max-points".
+  std::map<std::string, std::int64_t> limits;
+};
+
+ServerInfo describe_server(const std::string& address, const ClientOptions& options = {});
+
+/// Returns if the server is ready for work, and otherwise throws a ServiceError that says why not.
+void check_health(const std::string& address, const ClientOptions& options = {});
+
+}  // namespace pillarize
