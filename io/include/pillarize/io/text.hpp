@@ -1,0 +1,49 @@
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace pillarize::io {
+
+template <typename Texts>
+std::string join(const Texts& texts, std::string_view separator = ",") {
+  std::string joined;
+  std::string_view before;
+  for (const auto& text : texts) {
+    joined.append(before).append(text);
+    before = separator;
+  }
+  return joined;
+}
+
+/// The number that is all of `text`, in any locale.
+template <typename Number>
+std::optional<Number> to_number(std::string_view text) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  Number value{};
+  const char* const end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, value);
+  return error == std::errc{} && stop == end ? std::optional(value) : std::nullopt;
+}
+
+/// With the ASCII letters in lower case, in any locale.
+inline std::string to_lower(std::string text) {
+  for (char& letter : text) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return text;
+}
+
+/// A piece of a file, in quotes and cut short, for a message.
+inline std::string excerpt(std::string_view text) {
+  constexpr std::size_t longest = 40;
+  std::string shown(text.substr(0, longest));
+  for (char& letter : shown) {
+    if (letter < ' ' || letter > '~') letter = '?';
+  }
+  return "'" + shown + (text.size() > longest ? "...'" : "'");
+}
+
+}  // namespace pillarize::io

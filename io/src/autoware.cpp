@@ -1,0 +1,95 @@
+#include <cmath>
+
+#include "pillarize/error.hpp"
+#include "pillarize/io/text.hpp"
+#include "pillarize/limits.hpp"
+#include "pillarize/spec_keys.hpp"
+#include "training_configs.hpp"
+
+namespace pillarize::io {
+namespace {
+
+/// The nodes fix the points in a pillar in their code.
+constexpr std::int64_t centerpoint_max_points = 32;
+constexpr std::int64_t transfusion_max_points = 20;
+
+void read_centerpoint(const Section& model, Spec& spec) {
+  const std::string features = model.text("point_feature_size");
+  const std::string channels = model.text("encoder_in_feature_size");
+  if (features == "4" && (channels == "9" || channels == "10")) {
+    spec.fields = {"x", "y", "z", "time_lag"};
+  } else if (features == "5" && channels == "11") {
+    spec.fields = {"x", "y", "z", "intensity", "time_lag"};
+  } else {
+    throw InvalidArgument("its encoder, with point_feature_size " + excerpt(features) +
+                          " and encoder_in_feature_size " + excerpt(channels) +
+                          ", is not one of centerpoint's: 4 and 9, 4 and 10, or 5 and 11");
+  }
+  spec.layout = channels == "9" ? Layout::pointpillars : Layout::openpcdet;
+  spec.max_points = centerpoint_max_points;
+  model.copy("max_voxel_size", spec, "max_pillars");
+}
+
+void read_transfusion(const Section& model, Spec& spec) {
+  const auto counts = scalars(model.at("voxels_num"), "voxels_num");
+  if (counts.size() != 3) throw InvalidArgument("voxels_num must be a list of three counts");
+  set_key(spec, "max_pillars", counts.back());
+  spec.fields = {"x", "y", "z", "intensity", "time_lag"};
+  spec.layout = Layout::raw;
+  spec.max_points = transfusion_max_points;
+}
+
+/// Autoware truncates the number of cells, where training rounds it.
+void note_truncated_grid(Config& config) {
+  const auto& range = *config.spec.range;
+  for (std::size_t axis = 0; axis < 2; ++axis) {
+    const float cells = (static_cast<float>(range[axis + 3]) - static_cast<float>(range[axis])) /
+                        static_cast<float>((*config.spec.voxel_size)[axis]);
+    if (!(cells >= 1 && cells < limits::cells_per_axis) || std::trunc(cells) == std::round(cells)) {
+      continue;
+    }
+    config.notes.push_back("the node truncates the grid to " +
+                           std::to_string(static_cast<int>(cells)) + " cells in " + "xy"[axis] +
+                           "; pillarize rounds it, as training does, unless grid_size is given");
+  }
+}
+
+}  // namespace
+
+Section ros_parameters(const YAML::Node& root) {
+  Section parameters;
+  for (const auto& node : root) {
+    if (const auto found = Section(node.second).find("ros__parameters"))
+      parameters.add_base(*found);
+  }
+  return parameters;
+}
+
+Config from_autoware(const Section& parameters) {
+  const Section model =
+      parameters.find("model_params") ? parameters.section("model_params") : parameters;
+  if (!model.find("point_cloud_range")) {
+    throw InvalidArgument(
+        "it has no point_cloud_range; Autoware keeps the grid in the model's "
+        "ml_package.param.yaml");
+  }
+  Config config;
+  model.copy("point_cloud_range", config.spec, "range");
+  model.copy("voxel_size", config.spec, "voxel_size");
+  if (model.find("max_voxel_size")) {
+    read_centerpoint(model, config.spec);
+  } else if (model.find("voxels_num") && !model.find("max_points_per_voxel")) {
+    read_transfusion(model, config.spec);
+  } else {
+    throw InvalidArgument("its encoder is not lidar_centerpoint's or lidar_transfusion's");
+  }
+  config.notes = {
+      "the node shuffles the points; pillarize keeps their order",
+      "the node adds past sweeps (densification); give them as the clouds of one frame",
+      "the node clamps a point on the top edge into the last cell; pillarize drops it, as training "
+      "does"};
+  note_truncated_grid(config);
+  return config;
+}
+
+}  // namespace pillarize::io

@@ -1,0 +1,137 @@
+#include "pillarize/io/file.hpp"
+
+#include <fcntl.h>
+#include <libdeflate.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "pillarize/io/text.hpp"
+
+namespace pillarize::io {
+namespace {
+
+/// The result of a system call, tried again if a signal interrupts it.
+template <typename Call>
+auto checked(const Call& call) {
+  while (true) {
+    if (const auto result = call(); result >= 0) return result;
+    if (errno != EINTR) throw std::system_error(errno, std::generic_category());
+  }
+}
+
+class File {
+ public:
+  File(const std::filesystem::path& path, int flags)
+      : descriptor_(checked([&] { return ::open(path.c_str(), flags | O_CLOEXEC, 0666); })) {}
+  File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
+  File& operator=(File&&) = delete;
+  ~File() {
+    if (descriptor_ >= 0) ::close(descriptor_);
+  }
+
+  [[nodiscard]] int descriptor() const { return descriptor_; }
+  [[nodiscard]] struct stat status() const {
+    struct stat found{};
+    checked([&] { return ::fstat(descriptor_, &found); });
+    return found;
+  }
+
+ private:
+  int descriptor_;
+};
+
+/// Opens `path` empty, once no other process is writing it.
+File claim(const std::filesystem::path& path) {
+  while (true) {
+    File file(path, O_WRONLY | O_CREAT | O_NOFOLLOW);
+    // Where the file system has no locks, only two writers of one output go unprotected.
+    ::flock(file.descriptor(), LOCK_EX);
+    const struct stat opened = file.status();
+    struct stat named{};
+    if (::stat(path.c_str(), &named) != 0 || named.st_ino != opened.st_ino) continue;
+    // ext4 flushes a truncated file when it is closed, so a new one is left alone.
+    if (opened.st_size > 0) checked([&] { return ::ftruncate(file.descriptor(), 0); });
+    return file;
+  }
+}
+
+void write_all(const File& file, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    bytes = bytes.subspan(
+        checked([&] { return ::write(file.descriptor(), bytes.data(), bytes.size()); }));
+  }
+}
+
+}  // namespace
+
+Bytes allocate(std::size_t size, const Allocator& allocator) {
+  if (allocator && size > 0) {
+    const Block block = allocator(size);
+    return {{block.get(), size}, block};
+  }
+  const std::shared_ptr<std::byte[]> memory = std::make_unique_for_overwrite<std::byte[]>(size);
+  return {{memory.get(), size}, memory};
+}
+
+Bytes read_file(const std::filesystem::path& path, const Allocator& allocator,
+                std::size_t max_bytes) {
+  return naming(path, [&] {
+    try {
+      // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+      const File file(path, O_RDONLY | O_NONBLOCK);
+      const struct stat status = file.status();
+      if (S_ISDIR(status.st_mode)) throw InvalidArgument("it is a folder, not a file");
+      if (!S_ISREG(status.st_mode)) throw InvalidArgument("it is not a regular file");
+      const auto size = static_cast<std::size_t>(status.st_size);
+      if (size > max_bytes) {
+        throw InvalidArgument("its " + std::to_string(size) + " bytes are over the limit of " +
+                              std::to_string(max_bytes));
+      }
+      Bytes bytes = allocate(size, allocator);
+      for (auto rest = bytes.data; !rest.empty();) {
+        const auto got =
+            checked([&] { return ::read(file.descriptor(), rest.data(), rest.size()); });
+        if (got == 0) throw InvalidArgument("it shrank while it was being read");
+        rest = rest.subspan(got);
+      }
+      return bytes;
+    } catch (const std::system_error& error) {
+      throw InvalidArgument(error.code().message());
+    }
+  });
+}
+
+void write_file(const std::filesystem::path& path,
+                std::span<const std::span<const std::byte>> parts) {
+  const auto partial = path.parent_path() / ("." + path.filename().string() + ".partial");
+  try {
+    const File file = claim(partial);
+    try {
+      for (const auto part : parts) write_all(file, part);
+      // NFS reports a full disk on close. Closing a copy asks it, and keeps the lock.
+      checked([&] { return ::close(::dup(file.descriptor())); });
+      std::filesystem::rename(partial, path);
+    } catch (...) {
+      ::unlink(partial.c_str());
+      throw;
+    }
+  } catch (const std::system_error& error) {
+    throw Error("cannot write " + path.string() + ": " + error.code().message());
+  }
+}
+
+std::uint32_t checksum(std::span<const std::byte> bytes, std::uint32_t crc) {
+  // libdeflate takes a null pointer as a request to start again.
+  return bytes.empty() ? crc : libdeflate_crc32(crc, bytes.data(), bytes.size());
+}
+
+bool has_suffix(const std::filesystem::path& path, std::string_view suffix) {
+  return to_lower(path.filename().string()).ends_with(suffix);
+}
+
+}  // namespace pillarize::io

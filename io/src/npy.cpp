@@ -1,0 +1,193 @@
+#include "pillarize/io/npy.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <functional>
+#include <numeric>
+#include <utility>
+
+#include "npy_header.hpp"
+#include "pillarize/io/text.hpp"
+
+namespace pillarize::io {
+namespace {
+
+constexpr std::string_view magic = "\x93NUMPY";
+constexpr std::size_t max_dimensions = 64;
+
+constexpr std::array<std::pair<std::string_view, ScalarType>, 12> type_codes{{
+    {"i1", ScalarType::int8},
+    {"u1", ScalarType::uint8},
+    {"i2", ScalarType::int16},
+    {"u2", ScalarType::uint16},
+    {"i4", ScalarType::int32},
+    {"u4", ScalarType::uint32},
+    {"i8", ScalarType::int64},
+    {"u8", ScalarType::uint64},
+    {"f2", ScalarType::float16},
+    {"f4", ScalarType::float32},
+    {"f8", ScalarType::float64},
+    {"b1", ScalarType::uint8},
+}};
+
+struct Header {
+  ScalarType type = ScalarType::uint8;
+  bool big_endian = false;
+  bool fortran_order = false;
+  std::vector<std::int64_t> shape{};
+};
+
+[[noreturn]] void damaged(std::string_view key) {
+  throw InvalidArgument("the .npy header has no valid '" + std::string(key) + "'");
+}
+
+/// The header, a Python dict, from the start of one key's value.
+std::string_view value_of(std::string_view dict, std::string_view key) {
+  const std::size_t colon = dict.find(':', dict.find(key));
+  const std::size_t start = dict.find_first_not_of(": ", colon);
+  if (start == std::string_view::npos) damaged(key);
+  return dict.substr(start);
+}
+
+std::vector<std::int64_t> parse_shape(std::string_view value) {
+  const std::size_t end = value.find(')');
+  if (!value.starts_with('(') || end == std::string_view::npos) damaged("shape");
+  std::vector<std::int64_t> shape;
+  // Python 2 wrote an L after long integers.
+  for (std::size_t at = 1; (at = value.find_first_not_of(", L", at)) < end;) {
+    const std::size_t stop = value.find_first_of(", L)", at);
+    const auto extent = to_number<std::int64_t>(value.substr(at, stop - at));
+    if (!extent || *extent < 0 || shape.size() == max_dimensions) damaged("shape");
+    shape.push_back(*extent);
+    at = stop;
+  }
+  return shape;
+}
+
+Header parse_header(std::string_view dict) {
+  const std::string_view descr = value_of(dict, "descr");
+  if (descr.starts_with('[')) {
+    throw NotNumeric("it holds a structured array; save the fields as the columns of a plain one");
+  }
+  const std::size_t quote = descr.find(descr.front(), 1);
+  if (quote == std::string_view::npos || quote < 3) damaged("descr");
+  const std::string_view code = descr.substr(2, quote - 2);
+  const std::string_view order = value_of(dict, "fortran_order");
+  if (!order.starts_with("True") && !order.starts_with("False")) damaged("fortran_order");
+
+  Header header{.big_endian = descr[1] == '>',
+                .fortran_order = order.starts_with("True"),
+                .shape = parse_shape(value_of(dict, "shape"))};
+  if (code.starts_with('S') && header.shape.empty()) {
+    const auto length = to_number<std::uint32_t>(code.substr(1));
+    if (!length) damaged("descr");
+    return {.shape = {*length}};
+  }
+  const auto* known = std::ranges::find(type_codes, code, [](auto& pair) { return pair.first; });
+  if (known == type_codes.end()) {
+    throw NotNumeric("its elements, of type " + excerpt(code) + ", are not integers or floats");
+  }
+  header.type = known->second;
+  if (header.shape.empty()) header.shape = {1};
+  return header;
+}
+
+std::size_t byte_count(const Header& header, std::size_t held) {
+  // Empty axes are passed over, so that no product of the others can overflow in a caller.
+  double bytes = size_of(header.type);
+  for (const std::int64_t extent : header.shape) bytes *= std::max<std::int64_t>(extent, 1);
+  const bool empty = std::ranges::count(header.shape, 0) > 0;
+  if (bytes > (empty ? max_file_bytes : held)) {
+    throw InvalidArgument("it is cut short: the header promises more than its " +
+                          std::to_string(held) + " bytes of data");
+  }
+  return empty ? 0 : static_cast<std::size_t>(bytes);
+}
+
+void from_fortran_order(const Header& header, const std::byte* from, std::span<std::byte> to) {
+  const std::size_t size = size_of(header.type);
+  std::vector<std::int64_t> strides(header.shape.size());
+  std::exclusive_scan(header.shape.begin(), header.shape.end(), strides.begin(),
+                      static_cast<std::int64_t>(size), std::multiplies{});
+  std::vector<std::int64_t> index(header.shape.size());
+  std::int64_t source = 0;
+  for (std::size_t at = 0; at < to.size(); at += size) {
+    std::memcpy(&to[at], from + source, size);
+    for (std::size_t axis = index.size(); axis-- > 0;) {
+      source += strides[axis];
+      if (++index[axis] < header.shape[axis]) break;
+      source -= strides[axis] * std::exchange(index[axis], 0);
+    }
+  }
+}
+
+/// The elements aligned, little-endian and in C order: in place, if they already are.
+Bytes plain_elements(const Header& header, Bytes elements) {
+  const std::size_t size = size_of(header.type);
+  const bool aligned = reinterpret_cast<std::uintptr_t>(elements.data.data()) % size == 0;
+  if (aligned && !header.big_endian && !header.fortran_order) return elements;
+  Bytes plain = allocate(elements.data.size());
+  if (header.fortran_order) {
+    from_fortran_order(header, elements.data.data(), plain.data);
+  } else {
+    std::ranges::copy(elements.data, plain.data.begin());
+  }
+  for (std::size_t at = 0; header.big_endian && at < plain.data.size(); at += size) {
+    std::ranges::reverse(plain.data.subspan(at, size));
+  }
+  return plain;
+}
+
+}  // namespace
+
+std::string npy_type(ScalarType type) {
+  const std::string order = size_of(type) == 1 ? "|" : "<";
+  return order + std::string(std::ranges::find(type_codes, type, [](auto& pair) {
+                               return pair.second;
+                             })->first);
+}
+
+std::string npy_header(std::string_view type, std::span<const std::int64_t> shape) {
+  std::vector<std::string> extents;
+  for (const std::int64_t extent : shape) extents.push_back(std::to_string(extent));
+  std::string dict = "{'descr': '" + std::string(type) + "', 'fortran_order': False, 'shape': (" +
+                     join(extents, ", ") + (shape.size() == 1 ? ",), }" : "), }");
+  dict.append(-(magic.size() + 4 + dict.size() + 1) % 64, ' ').push_back('\n');
+  return std::string(magic) + '\1' + '\0' + static_cast<char>(dict.size() & 0xffU) +
+         static_cast<char>(dict.size() >> 8U) + dict;
+}
+
+Tensor parse_npy(const Bytes& file) {
+  const std::string_view text = file.text();
+  if (!text.starts_with(magic)) throw InvalidArgument("it does not start as an .npy file does");
+  const std::size_t length_at = magic.size() + 2;
+  const std::size_t dict_at = length_at + (text.substr(magic.size()).starts_with('\1') ? 2 : 4);
+  std::size_t length = 0;
+  if (text.size() >= dict_at) std::memcpy(&length, &text[length_at], dict_at - length_at);
+  if (text.size() < dict_at + length) throw InvalidArgument("it is cut short inside its header");
+
+  Header header = parse_header(text.substr(dict_at, length));
+  const auto rest = file.data.subspan(dict_at + length);
+  Bytes elements =
+      plain_elements(header, {rest.first(byte_count(header, rest.size())), file.owner});
+  return {.data = elements.data.data(),
+          .type = header.type,
+          .shape = std::move(header.shape),
+          .owner = std::move(elements.owner)};
+}
+
+Tensor read_npy(const std::filesystem::path& path) {
+  const Bytes file = read_file(path);
+  return naming(path, [&] { return parse_npy(file); });
+}
+
+void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
+  if (tensor.device.is_cuda()) throw InvalidArgument("only a host tensor can be written");
+  const std::string header = npy_header(npy_type(tensor.type), tensor.shape);
+  const std::array<std::span<const std::byte>, 2> parts{std::as_bytes(std::span(header)),
+                                                        tensor.bytes()};
+  write_file(path, parts);
+}
+
+}  // namespace pillarize::io
