@@ -179,6 +179,8 @@ void read_data_set(const Section& data, Phase phase, Config& config) {
   if (sequence || name == "NuScenesDataset" || name == "LyftDataset") {
     config.spec.sweep_min_range = 1;
   }
+  if (name == "KittiDataset" || name == "PandasetDataset") config.top_intensity = 1;
+  if (name == "NuScenesDataset") config.top_intensity = 255;
   if (name == "LyftDataset") {
     note("drops past sweeps' points within 1.5 m in x and 1 m in y; pillarize uses 1 m in both");
   } else if (name == "PandasetDataset") {

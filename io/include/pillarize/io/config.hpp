@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,8 @@ struct Config {
   std::vector<std::string> columns;
   /// A sentence for each step of the original loader that is not reproduced. Show them.
   std::vector<std::string> notes;
+  /// The top of the data set's intensity scale, where it is known.
+  std::optional<double> top_intensity;
 };
 
 /// Reads our own YAML, an OpenPCDet model or data-set YAML, or an Autoware parameter file.
