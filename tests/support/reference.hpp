@@ -14,7 +14,8 @@ namespace pillarize::test {
 /// The contract as one plain loop, which shares no arithmetic with the library.
 Result reference(const Spec& spec, std::span<const Frame> frames);
 
-/// Compares host results byte for byte, but for the payload of NaNs, and names the first difference.
+/// Compares host results byte for byte, but for the payload of NaNs, and names the first
+/// difference.
 testing::AssertionResult same(const Result& actual, const Result& expected);
 
 /// The first 16 hex digits of a host tensor's SHA-256, as the golden tables give them.

@@ -34,6 +34,9 @@ struct Device {
 /// Throws DeviceUnavailable, saying why, unless work can run on `device`.
 void require_device(Device device);
 
+/// Waits for all work on `device`, for callers that cannot name the stream to wait for.
+void synchronize(Device device);
+
 /// The name and what stands behind it: "cuda:0 (NVIDIA H100 80GB HBM3)" or "cpu (AVX2)".
 std::string describe(Device device);
 

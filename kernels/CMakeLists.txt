@@ -1,0 +1,18 @@
+find_package(hwy CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+pillarize_library(kernels
+  api/cloud.cpp api/device.cpp api/inspect.cpp api/memory.cpp api/scalar.cpp api/scatter.cpp
+  api/sweeps.cpp api/tensor.cpp api/voxelizer.cpp
+  core/batch.cpp core/extent.cpp core/plan.cpp
+  cpu/backend.cpp cpu/emit.cpp cpu/expand.cpp cpu/group.cpp cpu/scatter.cpp cpu/vector.cpp
+  spec/keys.cpp spec/presets.cpp spec/resolve.cpp)
+target_include_directories(pillarize_kernels PRIVATE .)
+target_link_libraries(pillarize_kernels PRIVATE hwy::hwy Threads::Threads)
+# SVE's vectors have no size, so they can be neither members nor operands of our shared formulas.
+set_source_files_properties(cpu/vector.cpp PROPERTIES
+  COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+target_compile_definitions(pillarize_kernels PUBLIC
+  $<BUILD_INTERFACE:PILLARIZE_CUDA=$<BOOL:${PILLARIZE_CUDA}>>)
+
+target_sources(pillarize_kernels PRIVATE cuda/absent.cpp)

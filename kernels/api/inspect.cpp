@@ -1,0 +1,42 @@
+#include "pillarize/inspect.hpp"
+
+#include <array>
+#include <cmath>
+
+#include "core/batch.hpp"
+#include "core/float_mode.hpp"
+#include "core/plan.hpp"
+#include "core/text.hpp"
+
+namespace pillarize {
+
+IndexSteps index_steps(const ResolvedSpec& spec, std::size_t axis, float value) {
+  if (axis > 2) refuse("axis: ", axis, " is not 0, 1 or 2");
+  const DefaultFloatMode mode;
+  const Grid grid = make_grid(spec);
+  const Axis along = std::array{grid.x, grid.y, grid.z}[axis];
+  const float cells = quotient(value, along.min, along.size);
+  const bool unclipped = axis == 2 && !grid.clip_z;
+  return {.min = along.min,
+          .size = along.size,
+          .offset = value - along.min,
+          .quotient = cells,
+          .index = unclipped ? 0 : std::floor(cells),
+          .inside = unclipped ? std::isfinite(value) : within(cells, 0.0F, along.cells)};
+}
+
+std::vector<float> read_points(const ResolvedSpec& spec, const Cloud& cloud) {
+  if (cloud.device.is_cuda()) refuse("read_points takes a cloud in host memory");
+  const DefaultFloatMode mode;
+  const Frame frame(cloud);
+  Batch batch;
+  batch.bind(spec, std::span(&frame, 1));
+  const std::size_t fields = spec.fields.size();
+  std::vector<float> values(batch.points() * fields);
+  for (std::uint32_t i = 0; i < batch.points(); ++i) {
+    batch.reader(batch.sources.front()).read(i, fields, &values[i * fields], 1);
+  }
+  return values;
+}
+
+}  // namespace pillarize

@@ -1,0 +1,104 @@
+#include "pillarize/sweeps.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "core/float_mode.hpp"
+#include "core/text.hpp"
+#include "pillarize/limits.hpp"
+
+namespace pillarize {
+namespace {
+
+constexpr std::size_t at(std::size_t row, std::size_t column) { return 4 * row + column; }
+
+/// `first`, then `second`.
+Transform compose(const Transform& second, const Transform& first) {
+  Transform product{};
+  for (std::size_t row = 0; row < 3; ++row) {
+    for (std::size_t column = 0; column < 4; ++column) {
+      double& sum = product[at(row, column)];
+      for (std::size_t k = 0; k < 3; ++k) sum += second[at(row, k)] * first[at(k, column)];
+    }
+    product[at(row, 3)] += second[at(row, 3)];
+  }
+  return product;
+}
+
+/// The inverse of a rigid pose's rotation, without its translation.
+Transform inverse_rotation(const Transform& pose) {
+  Transform transposed{};
+  for (std::size_t i = 0; i < 3; ++i) {
+    for (std::size_t j = 0; j < 3; ++j) transposed[at(i, j)] = pose[at(j, i)];
+  }
+  return transposed;
+}
+
+/// From the coordinates of `older` to those of `newest`.
+Transform relative_pose(const Transform& newest, Transform older) {
+  // Map positions run to millions of metres, and lose least if they are subtracted first.
+  for (std::size_t row = 0; row < 3; ++row) older[at(row, 3)] -= newest[at(row, 3)];
+  return compose(inverse_rotation(newest), older);
+}
+
+void check_rigid(const Transform& pose) {
+  const Transform product = relative_pose(pose, pose);
+  for (std::size_t row = 0; row < 3; ++row) {
+    for (std::size_t column = 0; column < 4; ++column) {
+      if (!(std::abs(product[at(row, column)] - (row == column ? 1 : 0)) < 1e-4)) {
+        refuse("pose: ", join(pose), " is not a finite rotation and translation");
+      }
+    }
+  }
+}
+
+void take_copy(Cloud& cloud) {
+  if (cloud.device.is_cuda()) refuse("a sweep on ", cloud.device.name(), " needs an owner");
+  const auto copy = std::make_shared<std::vector<std::byte>>(cloud.data.begin(), cloud.data.end());
+  cloud.data = *copy;
+  cloud.owner = copy;
+}
+
+}  // namespace
+
+Transform make_pose(const std::array<double, 4>& rotation, const std::array<double, 3>& position) {
+  const DefaultFloatMode mode;
+  const auto [w, x, y, z] = rotation;
+  const double s = 2 / (w * w + x * x + y * y + z * z);
+  if (!std::isfinite(s) || s == 0) refuse("rotation: ", join(rotation), " is not a quaternion");
+  return {1 - s * (y * y + z * z), s * (x * y - w * z),     s * (x * z + w * y),     position[0],
+          s * (x * y + w * z),     1 - s * (x * x + z * z), s * (y * z - w * x),     position[1],
+          s * (x * z - w * y),     s * (y * z + w * x),     1 - s * (x * x + y * y), position[2]};
+}
+
+Sweeps::Sweeps(std::size_t count) : count_(count) {
+  if (count < 1 || count > limits::clouds_per_frame) {
+    refuse("sweeps: ", count, " is not between 1 and ", limits::clouds_per_frame);
+  }
+}
+
+Frame Sweeps::push(Cloud cloud, const Transform& pose, std::int64_t stamp_ns) {
+  const DefaultFloatMode mode;
+  check_rigid(pose);
+  if (!sweeps_.empty() && stamp_ns <= sweeps_.front().stamp_ns) {
+    refuse("the stamp ", stamp_ns, " is not after the last one, ", sweeps_.front().stamp_ns,
+           "; call clear() to start again");
+  }
+  if (!cloud.owner) take_copy(cloud);
+  sweeps_.push_front({std::move(cloud), pose, stamp_ns});
+  if (sweeps_.size() > count_) sweeps_.pop_back();
+
+  Frame frame(sweeps_.front().cloud);
+  for (auto sweep = sweeps_.begin() + 1; sweep != sweeps_.end(); ++sweep) {
+    Cloud& older = frame.clouds.emplace_back(sweep->cloud);
+    const Transform motion = relative_pose(pose, sweep->pose);
+    older.transform = older.transform ? compose(motion, *older.transform) : motion;
+    const auto age_ns =
+        static_cast<std::uint64_t>(stamp_ns) - static_cast<std::uint64_t>(sweep->stamp_ns);
+    older.time_lag += static_cast<double>(age_ns) / 1e9;
+  }
+  return frame;
+}
+
+}  // namespace pillarize

@@ -1,0 +1,124 @@
+#include "pillarize/voxelizer.hpp"
+
+#include <mutex>
+
+#include "core/backend.hpp"
+#include "core/extent.hpp"
+#include "core/text.hpp"
+#include "cpu/backend.hpp"
+#include "cuda/cuda.hpp"
+
+namespace pillarize {
+namespace {
+
+template <typename T>
+void check_buffer(std::string_view name, std::span<T> buffer, std::size_t needed,
+                  std::size_t alignment = alignof(T)) {
+  if (needed == 0) return;
+  if (buffer.size() < needed) {
+    refuse("the ", name, " buffer has ", buffer.size(), " elements, but the batch can need ",
+           needed);
+  }
+  if (buffer.data() == nullptr ||
+      reinterpret_cast<std::uintptr_t>(buffer.data()) % alignment != 0) {
+    refuse("the ", name, " buffer is null, or not aligned to ", alignment, " bytes");
+  }
+}
+
+void check_buffers(const Format& format, const Extent& extent, const Buffers& out) {
+  check_buffer("voxels", out.voxels, voxel_bytes(format, extent), 16);
+  check_buffer("coords", out.coords, 4 * extent.rows, 16);
+  check_buffer("num_points", out.num_points, extent.rows);
+  check_buffer("num_pillars", out.num_pillars, extent.frames);
+  check_buffer("point_to_pillar", out.point_to_pillar, format.point_map ? extent.points : 0);
+  check_buffer("stats", out.stats, out.stats.empty() ? 0 : extent.frames);
+}
+
+[[noreturn]] void refuse_place(std::string_view what, Device place, Device voxelizer) {
+  refuse(what, " on ", place.name(), ", but the voxelizer is on ", voxelizer.name());
+}
+
+}  // namespace
+
+Capacity capacity(const ResolvedSpec& spec, std::span<const Frame> frames) {
+  const Plan plan = make_plan(spec);
+  Batch batch;
+  batch.bind(spec, frames);
+  const Extent extent = largest_extent(plan, batch);
+  return {.points = extent.points,
+          .rows = extent.rows,
+          .voxel_bytes = voxel_bytes(plan.format, extent),
+          .total_bytes = std::max(block_bytes(plan.format, extent),
+                                  block_bytes(make_plan(spec, true).format, extent))};
+}
+
+struct Voxelizer::State {
+  State(const Spec& given, Device on, int threads)
+      : spec(resolve(given)),
+        plan(make_plan(spec)),
+        compact_plan(make_plan(spec, true)),
+        device(on),
+        backend(on.is_cuda() ? cuda::make_backend(on.index) : cpu::make_backend(threads)) {}
+
+  ResolvedSpec spec;
+  Plan plan;
+  Plan compact_plan;
+  Device device;
+  std::unique_ptr<Backend> backend;
+  std::mutex mutex;
+  Batch batch;
+};
+
+Voxelizer::Voxelizer(const Spec& spec, Device device, int threads) {
+  if (threads < 1) refuse("threads: ", threads, " is less than 1");
+  state_ = std::make_unique<State>(spec, device, threads);
+}
+
+Voxelizer::Voxelizer(Voxelizer&&) noexcept = default;
+Voxelizer& Voxelizer::operator=(Voxelizer&&) noexcept = default;
+Voxelizer::~Voxelizer() = default;
+
+Result Voxelizer::operator()(std::span<const Frame> frames, const CallOptions& options) {
+  State& state = *state_;
+  const std::scoped_lock lock(state.mutex);
+  state.batch.bind(state.spec, frames);
+  if (state.batch.has_live_points) refuse("live_points is only for voxelize_async");
+  const Device input = state.batch.device.value_or(Device::cpu());
+  const Device output = options.output.value_or(input);
+  if (input.is_cuda() && input != state.device) refuse_place("the points are", input, state.device);
+  if (output.is_cuda() && output != state.device) {
+    refuse_place("the result is wanted", output, state.device);
+  }
+  largest_extent(state.plan, state.batch);
+
+  const Plan& plan = options.compact ? state.compact_plan : state.plan;
+  Result result = state.backend->voxelize(plan, state.batch, output, options);
+  result.grid_size = state.spec.grid_size;
+  return result;
+}
+
+Result Voxelizer::operator()(const Frame& frame, const CallOptions& options) {
+  return (*this)(std::span(&frame, 1), options);
+}
+
+void Voxelizer::voxelize_async(std::span<const Frame> frames, const Buffers& out, Stream stream) {
+  State& state = *state_;
+  const std::scoped_lock lock(state.mutex);
+  state.batch.bind(state.spec, frames);
+  if (!state.batch.sources.empty() && *state.batch.device != state.device) {
+    refuse_place("the points are", *state.batch.device, state.device);
+  }
+  check_buffers(state.plan.format, largest_extent(state.plan, state.batch), out);
+  state.backend->voxelize_async(state.plan, state.batch, out, stream);
+}
+
+const ResolvedSpec& Voxelizer::spec() const { return state_->spec; }
+
+Device Voxelizer::device() const { return state_->device; }
+
+std::size_t Voxelizer::workspace_bytes() const {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->backend->workspace_bytes();
+}
+
+}  // namespace pillarize

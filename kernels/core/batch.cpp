@@ -1,0 +1,225 @@
+#include "core/batch.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <ranges>
+
+#include "core/float_mode.hpp"
+#include "core/text.hpp"
+#include "pillarize/limits.hpp"
+
+static_assert(std::endian::native == std::endian::little);
+
+namespace pillarize {
+namespace {
+
+using Mode = FieldSource::Mode;
+
+constexpr std::string_view time_lag = "time_lag";
+
+bool is_read(const FieldSource& field) {
+  return field.mode == Mode::copy || field.mode == Mode::scale;
+}
+
+void check_fields(const Cloud& cloud) {
+  for (const Field& field : cloud.fields) {
+    const std::size_t end = field.offset + size_of(field.type);
+    if (end > cloud.point_step) {
+      refuse("field ", quote(field.name), " ends at byte ", end, ", past the point_step of ",
+             cloud.point_step);
+    }
+  }
+}
+
+/// Returns the bytes up to the end of the last point.
+std::size_t check_extent(const Cloud& cloud) {
+  std::size_t points = 0;
+  if (__builtin_mul_overflow(cloud.width, cloud.height, &points) ||
+      points > limits::points_per_frame) {
+    refuse(cloud.width, " x ", cloud.height, " points are more than the limit of ",
+           limits::points_per_frame, " a frame");
+  }
+  if (points == 0) return 0;
+  if (cloud.point_step > std::numeric_limits<std::int32_t>::max()) {
+    refuse("a point_step of ", cloud.point_step, " is too large");
+  }
+  const std::size_t row = cloud.width * cloud.point_step;
+  const std::size_t row_step = cloud.row_step == 0 ? row : cloud.row_step;
+  if (row_step < row) {
+    refuse("the row_step of ", row_step, " is less than a row's ", row, " bytes");
+  }
+  std::size_t extent = 0;
+  if (__builtin_mul_overflow(cloud.height - 1, row_step, &extent) ||
+      __builtin_add_overflow(extent, row, &extent) || extent > cloud.data.size()) {
+    refuse("the buffer is too short: it has ", cloud.data.size(), " bytes for ", cloud.height,
+           " x ", cloud.width, " points with a point_step of ", cloud.point_step,
+           " and a row_step of ", row_step);
+  }
+  if (cloud.data.data() == nullptr) refuse("the buffer is a null pointer");
+  return extent;
+}
+
+void check_motion(const Cloud& cloud) {
+  if (!std::isfinite(cloud.time_lag)) refuse("time_lag is ", cloud.time_lag, ", not finite");
+  if (cloud.transform &&
+      !std::ranges::all_of(*cloud.transform, [](double v) { return std::isfinite(v); })) {
+    refuse("the transform is not finite: ", join(*cloud.transform));
+  }
+}
+
+void check_unnamed(const ResolvedSpec& spec, std::size_t columns) {
+  if (std::ranges::find(spec.fields, time_lag) != spec.fields.end()) {
+    refuse("the spec has time_lag, which is never taken from unnamed columns (in its place KITTI ",
+           "has reflectance, nuScenes the ring); name the ", columns,
+           " columns with `columns` (--columns), as in x,y,z,intensity");
+  }
+  const auto is_filled = [&](const std::string& name) { return spec.fill.contains(name); };
+  if (columns > spec.fields.size() ||
+      !std::ranges::all_of(spec.fields | std::views::drop(columns), is_filled)) {
+    refuse("there are ", columns, " unnamed columns for the ", spec.fields.size(), " fields ",
+           join(spec.fields), "; name the columns with `columns` (--columns), or set `fields`");
+  }
+}
+
+const Field* find_field(const Cloud& cloud, const std::string& name) {
+  if (std::ranges::count(cloud.fields, name, &Field::name) > 1) {
+    refuse("several fields are named ", quote(name));
+  }
+  const auto found = std::ranges::find(cloud.fields, name, &Field::name);
+  return found == cloud.fields.end() ? nullptr : &*found;
+}
+
+FieldSource bind_field(const ResolvedSpec& spec, const Cloud& cloud, const std::string& name,
+                       const Field* field) {
+  if (field != nullptr) {
+    const auto scale = spec.scale.find(name);
+    if (scale == spec.scale.end()) return {0, field->offset, field->type, Mode::copy};
+    return {scale->second, field->offset, field->type, Mode::scale};
+  }
+  if (name == time_lag) return {0, 0, ScalarType::float32, Mode::time_lag};
+  if (const auto fill = spec.fill.find(name); fill != spec.fill.end()) {
+    return {fill->second, 0, ScalarType::float32, Mode::fill};
+  }
+  const auto shown = [](const Field& present) { return quote(present.name); };
+  refuse("there is no field ", quote(name), " among ",
+         join(cloud.fields | std::views::take(limits::fields) | std::views::transform(shown)),
+         "; change `fields`, or give it a `fill` value");
+}
+
+/// Appends the cloud's fields, unless the cloud before has the same, and returns where they start.
+std::uint32_t bind_fields(const ResolvedSpec& spec, const Cloud& cloud,
+                          std::vector<FieldSource>& fields) {
+  if (cloud.fields.empty()) refuse("the cloud has no fields");
+  const bool unnamed = std::ranges::all_of(cloud.fields, &std::string::empty, &Field::name);
+  if (unnamed) check_unnamed(spec, cloud.fields.size());
+
+  const std::size_t count = spec.fields.size();
+  for (std::size_t f = 0; f < count; ++f) {
+    const Field* column = f < cloud.fields.size() ? &cloud.fields[f] : nullptr;
+    const std::string& name = spec.fields[f];
+    fields.push_back(bind_field(spec, cloud, name, unnamed ? column : find_field(cloud, name)));
+  }
+  const auto added = fields.end() - count;
+  if (added != fields.begin() && std::equal(added, fields.end(), added - count)) {
+    fields.erase(added, fields.end());
+  }
+  return fields.size() - count;
+}
+
+void find_fast_paths(Source& source, std::span<const FieldSource> fields) {
+  const std::uint64_t strides =
+      reinterpret_cast<std::uintptr_t>(source.data) | source.point_step | source.row_padding;
+  source.aligned = std::ranges::all_of(fields, [&](const FieldSource& field) {
+    return !is_read(field) || ((strides | field.offset) & (size_of(field.type) - 1)) == 0;
+  });
+  for (const FieldSource& field : fields) {
+    const FieldSource plain{0, 4U * source.plain_fields, ScalarType::float32, Mode::copy};
+    if (strides % 4 != 0 || field != plain) break;
+    ++source.plain_fields;
+  }
+}
+
+void add_cloud(Batch& batch, const ResolvedSpec& spec, const Cloud& cloud, Batch::Start& next) {
+  // A default cloud, or a message that a driver never filled, is an empty cloud.
+  if (cloud.fields.empty() && cloud.data.empty() && cloud.width == 0) return;
+  check_fields(cloud);
+  check_motion(cloud);
+  const std::size_t extent = check_extent(cloud);
+  const std::uint32_t first_field = bind_fields(spec, cloud, batch.fields);
+  if (batch.sources.empty()) batch.device = cloud.device;
+  if (cloud.size() == 0) return;
+  if (cloud.device != *batch.device) {
+    refuse("the points are on ", cloud.device.name(), ", but earlier ones on ",
+           batch.device->name());
+  }
+
+  const auto lag_scale = spec.scale.find(std::string(time_lag));
+  const bool padded = cloud.height > 1 && cloud.row_step != 0;
+  Source source{
+      .data = cloud.data.data(),
+      .live_points = cloud.live_points,
+      .row_padding = padded ? cloud.row_step - cloud.width * cloud.point_step : 0,
+      .point_step = static_cast<std::uint32_t>(cloud.point_step),
+      .width = static_cast<std::uint32_t>(cloud.width),
+      .points = static_cast<std::uint32_t>(cloud.size()),
+      .first_point = next.point,
+      .frame = static_cast<std::uint32_t>(batch.starts.size() - 1),
+      .first_field = first_field,
+      .transform = Source::no_transform,
+      .time_lag = static_cast<float>(cloud.time_lag *
+                                     (lag_scale == spec.scale.end() ? 1 : lag_scale->second)),
+      .min_range = static_cast<float>(
+          std::max(spec.min_range, cloud.time_lag == 0 ? 0 : spec.sweep_min_range)),
+  };
+  find_fast_paths(source, std::span(batch.fields).subspan(first_field, spec.fields.size()));
+  if (cloud.transform) {
+    source.transform = batch.transforms.size();
+    batch.transforms.push_back(std::bit_cast<Matrix>(*cloud.transform));
+  }
+  batch.sources.push_back(source);
+  batch.extents.push_back(extent);
+  batch.has_live_points |= cloud.live_points != nullptr;
+
+  ++next.source;
+  next.point += source.points;
+  if (next.point - batch.starts.back().point > limits::points_per_frame) {
+    refuse("the frame has more points than the limit of ", limits::points_per_frame);
+  }
+  if (next.point > limits::points_per_call) {
+    refuse("the batch has more points than the limit of ", limits::points_per_call);
+  }
+}
+
+}  // namespace
+
+void Batch::bind(const ResolvedSpec& spec, std::span<const Frame> frames) {
+  const DefaultFloatMode mode;
+  sources.clear();
+  fields.clear();
+  transforms.clear();
+  extents.clear();
+  starts.assign(1, {});
+  device.reset();
+  has_live_points = false;
+
+  Start next{};
+  for (std::size_t f = 0; f < frames.size(); ++f) {
+    const std::vector<Cloud>& clouds = frames[f].clouds;
+    if (clouds.size() > limits::clouds_per_frame) {
+      refuse("frame ", f, " has ", clouds.size(), " clouds; the limit is ",
+             limits::clouds_per_frame);
+    }
+    for (std::size_t c = 0; c < clouds.size(); ++c) {
+      try {
+        add_cloud(*this, spec, clouds[c], next);
+      } catch (const InvalidArgument& error) {
+        if (frames.size() == 1 && clouds.size() == 1) throw;
+        refuse("frame ", f, ", cloud ", c, ": ", error.what());
+      }
+    }
+    starts.push_back(next);
+  }
+}
+
+}  // namespace pillarize

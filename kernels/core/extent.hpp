@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/batch.hpp"
+#include "core/plan.hpp"
+#include "pillarize/memory.hpp"
+#include "pillarize/result.hpp"
+#include "pillarize/voxelizer.hpp"
+
+namespace pillarize {
+
+/// The counts that decide the size of a result's tensors.
+struct Extent {
+  std::size_t frames = 0;
+  std::size_t points = 0;
+  std::size_t rows = 0;
+  /// Kept points, which only the compact form depends on.
+  std::size_t kept = 0;
+};
+
+/// Throws InvalidArgument if a result of this extent is too large to address.
+void check_addressable(const Format& format, const Extent& extent);
+
+/// The largest result that a batch can give, checked.
+Extent largest_extent(const Plan& plan, const Batch& batch);
+
+/// The extent of a result with these stats, from a batch of that many points.
+Extent extent_of(const Format& format, std::span<const Stats> stats, std::size_t points);
+
+std::size_t voxel_bytes(const Format& format, const Extent& extent);
+
+/// The size of the one block that holds all the tensors.
+std::size_t block_bytes(const Format& format, const Extent& extent);
+
+/// Where each tensor goes in such a block. There is no place for stats.
+Buffers lay_out(const Format& format, const Extent& extent, std::byte* block);
+
+/// Tensors of this extent over `buffers`, which may be larger, kept alive by `owner`.
+Result as_result(const Format& format, const Extent& extent, const Buffers& buffers, Device device,
+                 const Block& owner);
+
+constexpr std::size_t round_up(std::size_t value, std::size_t step) {
+  return (value + step - 1) / step * step;
+}
+
+}  // namespace pillarize

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cfloat>
+#include <cmath>
+#include <cstdint>
+
+#include "core/portable.hpp"
+
+namespace pillarize {
+
+PILLARIZE_PORTABLE bool both(bool a, bool b) { return a && b; }
+
+#include "core/index_formula.inl"
+
+struct Point {
+  float x, y, z;
+};
+
+PILLARIZE_PORTABLE bool is_finite(Point point) {
+  return fabsf(point.x) <= FLT_MAX && fabsf(point.y) <= FLT_MAX && fabsf(point.z) <= FLT_MAX;
+}
+
+struct Cell {
+  std::uint32_t x, y, z;
+};
+
+struct Axis {
+  float min;
+  float size;
+  float cells;
+  /// fl(size / 2 + min), from the unrounded doubles.
+  float first_centre;
+
+  PILLARIZE_PORTABLE float centre(std::uint32_t index) const {
+    return static_cast<float>(index) * size + first_centre;
+  }
+};
+
+/// What becomes of a point before the caps apply.
+enum class Fate : std::uint8_t { non_finite, too_close, out_of_range, inside };
+
+struct Grid {
+  Axis x, y, z;
+  /// A cell's key is its indices side by side, x in the lowest bits.
+  std::uint32_t y_shift, z_shift, key_bits;
+  bool clip_z;
+
+  /// Sets `cell` if the point is inside.
+  PILLARIZE_PORTABLE Fate locate(Point point, bool too_close, Cell& cell) const {
+    const float qx = quotient(point.x, x.min, x.size);
+    const float qy = quotient(point.y, y.min, y.size);
+    const float qz = clip_z ? quotient(point.z, z.min, z.size) : 0.0F;
+    if (!is_finite(point)) return Fate::non_finite;
+    if (too_close) return Fate::too_close;
+    if (!(within(qx, 0.0F, x.cells) && within(qy, 0.0F, y.cells) && within(qz, 0.0F, z.cells))) {
+      return Fate::out_of_range;
+    }
+    cell = {static_cast<std::uint32_t>(qx), static_cast<std::uint32_t>(qy),
+            static_cast<std::uint32_t>(qz)};
+    return Fate::inside;
+  }
+
+  PILLARIZE_PORTABLE std::uint64_t key(Cell cell) const {
+    return cell.x | std::uint64_t{cell.y} << y_shift | std::uint64_t{cell.z} << z_shift;
+  }
+
+  /// Bits above `key_bits` are ignored.
+  PILLARIZE_PORTABLE Cell cell(std::uint64_t key) const {
+    return {static_cast<std::uint32_t>(key) & ((1U << y_shift) - 1),
+            static_cast<std::uint32_t>(key >> y_shift) & ((1U << (z_shift - y_shift)) - 1),
+            static_cast<std::uint32_t>(key >> z_shift) & ((1U << (key_bits - z_shift)) - 1)};
+  }
+
+  PILLARIZE_PORTABLE Point centre(Cell cell) const {
+    return {x.centre(cell.x), y.centre(cell.y), z.centre(cell.z)};
+  }
+};
+
+/// Where a key starts its search in a hashed table of `slots` slots.
+PILLARIZE_PORTABLE std::uint32_t home_slot(std::uint64_t key, std::uint32_t slots) {
+  std::uint64_t mixed = key * 0x9E3779B97F4A7C15U;
+  // One multiplication leaves the regular strides of a grid in clusters.
+  mixed = (mixed ^ mixed >> 32U) * 0xD6E8FEB86659FD93U;
+  return static_cast<std::uint32_t>((mixed >> 32U) * slots >> 32U);
+}
+
+}  // namespace pillarize

@@ -1,0 +1,80 @@
+#include "core/plan.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "core/channels.hpp"
+#include "core/float_mode.hpp"
+
+namespace pillarize {
+namespace {
+
+constexpr std::uint32_t no_cap = std::numeric_limits<std::int32_t>::max();
+
+Axis make_axis(const ResolvedSpec& spec, std::size_t axis) {
+  const double min = spec.range[axis];
+  const double size = spec.voxel_size[axis];
+  return {.min = static_cast<float>(min),
+          .size = static_cast<float>(size),
+          .cells = static_cast<float>(spec.grid_size[axis]),
+          .first_centre = static_cast<float>(size / 2 + min)};
+}
+
+std::uint32_t index_bits(std::int64_t cells) {
+  return std::bit_width(static_cast<std::uint64_t>(cells - 1));
+}
+
+std::uint8_t plane_of(const std::string& channel, const std::vector<std::string>& fields) {
+  const auto field = std::ranges::find(fields, channel);
+  if (field != fields.end()) return field - fields.begin();
+  return fields.size() + (std::ranges::find(derived_names, channel) - derived_names.begin());
+}
+
+Rows rows_of(const ResolvedSpec& spec, bool compact) {
+  if (spec.layout == Layout::dynamic) return Rows::none;
+  if (spec.layout == Layout::mean) return Rows::mean;
+  return compact ? Rows::points : Rows::slots;
+}
+
+}  // namespace
+
+Grid make_grid(const ResolvedSpec& spec) {
+  const DefaultFloatMode mode;
+  const std::uint32_t y_shift = index_bits(spec.grid_size[0]);
+  const std::uint32_t z_shift = y_shift + index_bits(spec.grid_size[1]);
+  return {.x = make_axis(spec, 0),
+          .y = make_axis(spec, 1),
+          .z = make_axis(spec, 2),
+          .y_shift = y_shift,
+          .z_shift = z_shift,
+          .key_bits = z_shift + index_bits(spec.grid_size[2]),
+          .clip_z = spec.clip_z};
+}
+
+Plan make_plan(const ResolvedSpec& spec, bool compact) {
+  Plan plan{.grid = make_grid(spec), .format = {}, .planes = {}};
+  Format& format = plan.format;
+  format.rows = rows_of(spec, compact);
+  format.half = spec.dtype == ScalarType::float16 && format.rows != Rows::points;
+  format.fixed_shape = spec.fixed_shape && !compact;
+  format.point_map = spec.point_map;
+  format.needs_mean = format.rows == Rows::mean;
+  format.fields = spec.fields.size();
+  format.max_points = format.rows == Rows::none ? no_cap : spec.max_points;
+  format.max_pillars = format.rows == Rows::none ? no_cap : spec.max_pillars;
+
+  const auto& channels = format.rows == Rows::points ? spec.fields : spec.channels;
+  for (const std::string& channel : channels) {
+    const std::uint32_t plane = plan.planes.emplace_back(plane_of(channel, spec.fields));
+    format.needs_mean |= plane >= format.fields && plane < format.fields + first_centre_plane;
+    format.needs_distances |= plane >= format.fields + first_distance_plane;
+  }
+  format.decorated = channels != spec.fields;
+  format.channels = channels.size();
+  format.slot_bytes = format.channels * (format.half ? 2 : 4);
+  format.row_bytes = format.slot_bytes * (format.rows == Rows::mean ? 1 : spec.max_points);
+  return plan;
+}
+
+}  // namespace pillarize

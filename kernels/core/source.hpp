@@ -1,0 +1,186 @@
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "core/grid.hpp"
+#include "core/portable.hpp"
+#include "pillarize/scalar.hpp"
+
+namespace pillarize {
+
+/// Where one of the spec's fields comes from, in one cloud.
+struct FieldSource {
+  enum class Mode : std::uint8_t { copy, scale, fill, time_lag };
+
+  /// The scale, or the fill value.
+  double number;
+  std::uint32_t offset;
+  ScalarType type;
+  Mode mode;
+
+  bool operator==(const FieldSource&) const = default;
+};
+
+struct Matrix {
+  double rows[3][4];
+};
+
+/// A checked cloud, bound to a spec's fields.
+struct Source {
+  static constexpr std::uint32_t no_transform = ~0U;
+
+  const std::byte* data;
+  const std::int32_t* live_points;
+  /// Bytes between the end of a row and the start of the next.
+  std::uint64_t row_padding;
+  std::uint32_t point_step;
+  std::uint32_t width;
+  std::uint32_t points;
+  /// The number of its first point, and of its frame, in the batch.
+  std::uint32_t first_point;
+  std::uint32_t frame;
+  /// Indices into the batch's fields and transforms.
+  std::uint32_t first_field;
+  std::uint32_t transform;
+  float time_lag;
+  float min_range;
+  /// How many leading fields are aligned float32 values, side by side from the start of the point,
+  /// that need no scale. These are read directly.
+  std::uint16_t plain_fields;
+  /// Whether every field that is read lies at a multiple of its size.
+  bool aligned;
+
+  PILLARIZE_PORTABLE const std::byte* point(std::uint32_t index) const {
+    const std::byte* address = data + std::uint64_t{index} * point_step;
+    return row_padding == 0 ? address : address + index / width * row_padding;
+  }
+
+  /// The points in use. `live_points` must be in memory that the caller can read.
+  PILLARIZE_PORTABLE std::uint32_t used_points() const {
+    if (live_points == nullptr) return points;
+    const std::int32_t live = *live_points;
+    return live < 0 ? 0 : static_cast<std::uint32_t>(live) < points ? live : points;
+  }
+};
+
+template <typename T>
+PILLARIZE_PORTABLE T load(const std::byte* address, [[maybe_unused]] bool aligned) {
+#ifdef __CUDA_ARCH__
+  if (aligned) return *reinterpret_cast<const T*>(address);
+#endif
+  T value;
+  memcpy(&value, address, sizeof value);
+  return value;
+}
+
+PILLARIZE_PORTABLE float widen_half(std::uint16_t half) {
+  // Shifted into a float's places, a finite half is 2^112 too small, subnormals included.
+  std::uint32_t bits = (half & 0x8000U) << 16U | (half & 0x7FFFU) << 13U;
+  const bool finite = (half & 0x7C00U) != 0x7C00U;
+  if (!finite) bits |= 0x7F800000U;
+  float value = 0;
+  memcpy(&value, &bits, sizeof value);
+  return finite ? value * 0x1p112F : value;
+}
+
+/// A field's value as float or double, rounded at most once.
+template <typename Real>
+PILLARIZE_PORTABLE Real read_as(const std::byte* point, const FieldSource& field, bool aligned) {
+  const std::byte* at = point + field.offset;
+  if (field.type == ScalarType::float32) return load<float>(at, aligned);
+  switch (field.type) {
+    case ScalarType::int8:
+      return load<std::int8_t>(at, aligned);
+    case ScalarType::uint8:
+      return load<std::uint8_t>(at, aligned);
+    case ScalarType::int16:
+      return load<std::int16_t>(at, aligned);
+    case ScalarType::uint16:
+      return load<std::uint16_t>(at, aligned);
+    case ScalarType::int32:
+      return static_cast<Real>(load<std::int32_t>(at, aligned));
+    case ScalarType::uint32:
+      return static_cast<Real>(load<std::uint32_t>(at, aligned));
+    case ScalarType::int64:
+      return static_cast<Real>(load<std::int64_t>(at, aligned));
+    case ScalarType::uint64:
+      return static_cast<Real>(load<std::uint64_t>(at, aligned));
+    case ScalarType::float16:
+      return widen_half(load<std::uint16_t>(at, aligned));
+    default:
+      return static_cast<Real>(load<double>(at, aligned));
+  }
+}
+
+/// Reads points as the contract defines them.
+struct Reader {
+  const Source& source;
+  /// The batch's tables, which `source` indexes.
+  const FieldSource* fields;
+  const Matrix* transforms;
+
+  /// The coordinates on the grid. `too_close` is judged before the transform.
+  PILLARIZE_PORTABLE Point xyz(const std::byte* point, bool& too_close) const {
+    if (source.transform == Source::no_transform) {
+      const Point p{coordinate<float>(point, 0), coordinate<float>(point, 1),
+                    coordinate<float>(point, 2)};
+      too_close = is_close(p.x, p.y);
+      return p;
+    }
+    const auto x = coordinate<double>(point, 0);
+    const auto y = coordinate<double>(point, 1);
+    const auto z = coordinate<double>(point, 2);
+    too_close = is_close(static_cast<float>(x), static_cast<float>(y));
+    const auto& rows = transforms[source.transform].rows;
+    return {apply(rows[0], x, y, z), apply(rows[1], x, y, z), apply(rows[2], x, y, z)};
+  }
+
+  /// A field after x, y and z.
+  PILLARIZE_PORTABLE float field(const std::byte* point, std::uint32_t index) const {
+    if (index < source.plain_fields) return load<float>(point + 4 * index, true);
+    const FieldSource& from = fields[source.first_field + index];
+    switch (from.mode) {
+      case FieldSource::Mode::time_lag:
+        return source.time_lag;
+      case FieldSource::Mode::fill:
+        return static_cast<float>(from.number);
+      case FieldSource::Mode::scale:
+        return static_cast<float>(read_as<double>(point, from, source.aligned) * from.number);
+      default:
+        return read_as<float>(point, from, source.aligned);
+    }
+  }
+
+  /// Writes the first `count` fields, at least x, y and z, `stride` floats apart.
+  PILLARIZE_PORTABLE Point read(std::uint32_t index, std::uint32_t count, float* values,
+                                std::uint32_t stride) const {
+    const std::byte* point = source.point(index);
+    bool too_close = false;
+    const Point p = xyz(point, too_close);
+    values[0] = p.x;
+    values[stride] = p.y;
+    values[2 * stride] = p.z;
+    for (std::uint32_t f = 3; f < count; ++f) values[f * stride] = field(point, f);
+    return p;
+  }
+
+ private:
+  template <typename Real>
+  PILLARIZE_PORTABLE Real coordinate(const std::byte* point, std::uint32_t axis) const {
+    if (source.plain_fields >= 3) return load<float>(point + 4 * axis, true);
+    return read_as<Real>(point, fields[source.first_field + axis], source.aligned);
+  }
+
+  PILLARIZE_PORTABLE bool is_close(float x, float y) const {
+    return fabsf(x) < source.min_range && fabsf(y) < source.min_range;
+  }
+
+  PILLARIZE_PORTABLE static float apply(const double* row, double x, double y, double z) {
+    return static_cast<float>(((row[0] * x + row[1] * y) + row[2] * z) + row[3]);
+  }
+};
+
+}  // namespace pillarize

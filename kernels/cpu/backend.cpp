@@ -1,0 +1,134 @@
+#include "cpu/backend.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <new>
+#include <vector>
+
+#include "core/extent.hpp"
+#include "core/float_mode.hpp"
+#include "cpu/emit.hpp"
+#include "cpu/group.hpp"
+
+namespace pillarize::cpu {
+namespace {
+
+/// Starting a thread costs about as much as voxelizing this many points.
+constexpr std::size_t points_per_thread = 20'000;
+
+struct Worker {
+  Grouper grouper;
+  Emitter emitter;
+};
+
+/// Groups every frame, which fixes the size of the result, and then emits every frame.
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(int threads) : threads_(threads) {}
+
+  Result voxelize(const Plan& plan, const Batch& batch, Device output,
+                  const CallOptions& options) override {
+    group(plan, batch);
+    std::vector<Stats> stats(batch.frames());
+    std::ranges::transform(frames_, stats.begin(), &Groups::stats);
+    const Extent extent = extent_of(plan.format, stats, batch.points());
+    const std::size_t bytes = block_bytes(plan.format, extent);
+    const Block block = options.allocator ? options.allocator(bytes) : pool_(bytes);
+    const Buffers buffers = lay_out(plan.format, extent, block.get());
+    emit(plan, batch, buffers);
+
+    Result result = as_result(plan.format, extent, buffers, output, block);
+    result.stats = std::move(stats);
+    return result;
+  }
+
+  void voxelize_async(const Plan& plan, const Batch& batch, const Buffers& out,
+                      Stream /*stream*/) override {
+    group(plan, batch);
+    emit(plan, batch, out);
+    if (!out.stats.empty()) std::ranges::transform(frames_, out.stats.begin(), &Groups::stats);
+  }
+
+  [[nodiscard]] std::size_t workspace_bytes() const override {
+    std::size_t bytes = placements_.bytes() + keys_.bytes() + counts_.bytes() + map_.bytes();
+    for (const Worker& worker : workers_) bytes += worker.grouper.bytes() + worker.emitter.bytes();
+    return bytes;
+  }
+
+ private:
+  void group(const Plan& plan, const Batch& batch) {
+    const bool with_map = plan.format.point_map;
+    Placement* placements = placements_.reserve(batch.points());
+    std::uint64_t* keys = keys_.reserve(batch.points());
+    std::uint32_t* counts = counts_.reserve(batch.points());
+    std::int32_t* map = map_.reserve(with_map ? batch.points() : 0);
+    frames_.resize(batch.frames());
+    share_out(batch, [&](Worker& worker, std::uint32_t frame) {
+      const std::uint32_t first = batch.starts[frame].point;
+      Groups groups{placements + first, keys + first, counts + first,
+                    with_map ? map + first : nullptr};
+      worker.grouper.group(plan, batch, frame, groups);
+      frames_[frame] = groups;
+    });
+  }
+
+  void emit(const Plan& plan, const Batch& batch, const Buffers& out) {
+    destinations_.clear();
+    Destination next{out};
+    for (const Groups& groups : frames_) {
+      destinations_.push_back(next);
+      next.skip(plan.format, groups);
+    }
+    share_out(batch, [&](Worker& worker, std::uint32_t frame) {
+      const Groups& groups = frames_[frame];
+      const Destination& to = destinations_[frame];
+      worker.emitter.write_voxels(plan, batch, frame, groups, to);
+      write_rows(plan, frame, groups, to);
+      if (!plan.format.point_map) return;
+      const auto row_of = [first = static_cast<std::int32_t>(to.first_row)](std::int32_t pillar) {
+        return pillar < 0 ? -1 : first + pillar;
+      };
+      std::ranges::transform(std::span(groups.pillar_of_point, batch.points_in(frame)),
+                             out.point_to_pillar.begin() + batch.starts[frame].point, row_of);
+    });
+  }
+
+  /// Runs `work(worker, frame)` on every frame. The calling thread is the first worker.
+  template <typename Work>
+  void share_out(const Batch& batch, const Work& work) {
+    const std::size_t threads =
+        std::min<std::size_t>({threads_, batch.frames(), batch.points() / points_per_thread + 1});
+    if (threads == 0) return;
+    if (workers_.size() < threads) workers_.resize(threads);
+    std::atomic<std::uint32_t> next = 0;
+    const auto run = [&](std::size_t worker) {
+      const DefaultFloatMode mode;
+      for (std::uint32_t frame = next++; frame < batch.frames(); frame = next++) {
+        work(workers_[worker], frame);
+      }
+    };
+    std::vector<std::future<void>> others;
+    for (std::size_t worker = 1; worker < threads; ++worker) {
+      others.push_back(std::async(std::launch::async, run, worker));
+    }
+    run(0);
+    for (auto& other : others) other.get();
+  }
+
+  std::size_t threads_;
+  std::vector<Worker> workers_;
+  std::vector<Groups> frames_;
+  std::vector<Destination> destinations_;
+  Scratch<Placement> placements_;
+  Scratch<std::uint64_t> keys_;
+  Scratch<std::uint32_t> counts_;
+  Scratch<std::int32_t> map_;
+  Pool pool_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(int threads) { return std::make_unique<CpuBackend>(threads); }
+
+}  // namespace pillarize::cpu

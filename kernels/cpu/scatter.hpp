@@ -1,0 +1,9 @@
+#pragma once
+
+#include "core/scatter_job.hpp"
+
+namespace pillarize::cpu {
+
+void scatter(const ScatterJob& job);
+
+}  // namespace pillarize::cpu

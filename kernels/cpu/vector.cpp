@@ -1,0 +1,149 @@
+#include "cpu/vector.hpp"
+
+#include <bit>
+
+#include "core/channels.hpp"
+
+// Highway includes this file once for each instruction set.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/vector.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace pillarize::cpu::HWY_NAMESPACE {  // NOLINT(readability-identifier-naming)
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using FloatTag = hn::CappedTag<float, most_lanes>;
+using IntTag = hn::RebindToSigned<FloatTag>;
+using Floats = hn::Vec<FloatTag>;
+using Ints = hn::Vec<IntTag>;
+using Mask = hn::Mask<FloatTag>;
+
+HWY_INLINE Mask both(Mask a, Mask b) { return hn::And(a, b); }
+
+#include "core/index_formula.inl"
+
+struct WideAxis {
+  Floats min, size, cells;
+};
+
+HWY_INLINE WideAxis widen(const Axis& axis) {
+  const FloatTag d;
+  return {hn::Set(d, axis.min), hn::Set(d, axis.size), hn::Set(d, axis.cells)};
+}
+
+/// Stores the chosen lanes side by side, and anything after them.
+HWY_INLINE void append(Ints values, Mask chosen, std::uint32_t* to) {
+  const IntTag d;
+  hn::StoreU(hn::Compress(values, hn::RebindMask(d, chosen)), d,
+             reinterpret_cast<std::int32_t*>(to));
+}
+
+void locate_lanes(const Grid& grid, const float* points, std::uint32_t count, std::uint32_t first,
+                  float min_range, Hits& hits) {
+  const FloatTag d;
+  const IntTag di;
+  const Floats zero = hn::Zero(d);
+  const Floats largest = hn::Set(d, FLT_MAX);
+  const Floats close = hn::Set(d, min_range);
+  const WideAxis ax = widen(grid.x);
+  const WideAxis ay = widen(grid.y);
+  const WideAxis az = widen(grid.z);
+  const Grid local = grid;
+  const Ints end = hn::Set(di, first + count);
+  Ints numbers = hn::Iota(di, first);
+  std::size_t found = 0;
+  std::size_t finite_points = 0;
+  std::size_t usable_points = 0;
+
+  for (std::uint32_t i = 0; i < count; i += hn::Lanes(d)) {
+    Floats x, y, z, unused;
+    hn::LoadInterleaved4(d, points + 4 * i, x, y, z, unused);
+    const Floats qx = quotient(x, ax.min, ax.size);
+    const Floats qy = quotient(y, ay.min, ay.size);
+    const Floats qz = local.clip_z ? quotient(z, az.min, az.size) : zero;
+
+    const Mask finite = both(both(hn::RebindMask(d, numbers < end), hn::Abs(x) <= largest),
+                             both(hn::Abs(y) <= largest, hn::Abs(z) <= largest));
+    const Mask usable = hn::AndNot(both(hn::Abs(x) < close, hn::Abs(y) < close), finite);
+    const Mask inside = both(both(usable, within(qx, zero, ax.cells)),
+                             both(within(qy, zero, ay.cells), within(qz, zero, az.cells)));
+    finite_points += hn::CountTrue(d, finite);
+    usable_points += hn::CountTrue(d, usable);
+
+    const Ints ix = hn::ConvertTo(di, hn::IfThenElseZero(inside, qx));
+    const Ints iy = hn::ConvertTo(di, hn::IfThenElseZero(inside, qy));
+    const Ints iz = hn::ConvertTo(di, hn::IfThenElseZero(inside, qz));
+    append(numbers, inside, &hits.point[found]);
+    if (has_narrow_keys(local)) {
+      append(ix | hn::ShiftLeftSame(iy, local.y_shift) | hn::ShiftLeftSame(iz, local.z_shift),
+             inside, &hits.cell[0][found]);
+    } else {
+      append(ix, inside, &hits.cell[0][found]);
+      append(iy, inside, &hits.cell[1][found]);
+      append(iz, inside, &hits.cell[2][found]);
+    }
+    found += hn::CountTrue(d, inside);
+    numbers = numbers + hn::Set(di, hn::Lanes(d));
+  }
+  hits.count = found;
+  hits.non_finite = count - finite_points;
+  hits.too_close = finite_points - usable_points;
+}
+
+// Highway's own conversion truncates on instruction sets that have none in hardware.
+void to_half_lanes(const float* values, std::size_t count, std::uint16_t* halves) {
+  const FloatTag d;
+  const IntTag di;
+  const hn::Rebind<std::uint16_t, IntTag> dh;
+  const auto bits_of = [](float value) { return std::bit_cast<std::int32_t>(value); };
+  const Ints smallest_normal = hn::Set(di, bits_of(0x1p-14F));
+  const Ints largest = hn::Set(di, bits_of(half_max));
+  const Ints infinity = hn::Set(di, bits_of(INFINITY));
+
+  for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
+    const Ints bits = hn::BitCast(di, hn::LoadU(d, values + i));
+    const Ints magnitude = bits & hn::Set(di, 0x7FFFFFFF);
+    const Ints clipped = hn::Min(magnitude, largest);
+    // Changes the exponent's bias and drops 13 bits, rounding to nearest even.
+    const Ints odd = hn::ShiftRight<13>(clipped) & hn::Set(di, 1);
+    const Ints normal = hn::ShiftRight<13>(clipped + hn::Set(di, 0xFFF - (112 << 23)) + odd);
+    // Floats near 0.5 are as far apart as subnormal halves, so the addition does the rounding.
+    const Ints subnormal =
+        hn::BitCast(di, hn::BitCast(d, clipped) + hn::Set(d, 0.5F)) - hn::Set(di, bits_of(0.5F));
+    Ints half = hn::IfThenElse(clipped < smallest_normal, subnormal, normal);
+    half = half | (hn::ShiftRight<16>(bits) & hn::Set(di, 0x8000));
+    half = hn::IfThenElse(magnitude > infinity, hn::Set(di, half_nan), half);
+    hn::StoreU(hn::DemoteTo(dh, half), dh, halves + i);
+  }
+}
+
+const char* target_name() { return hwy::TargetName(HWY_TARGET); }
+
+}  // namespace pillarize::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pillarize::cpu {
+
+// NOLINTBEGIN(readability-identifier-naming)
+HWY_EXPORT(locate_lanes);
+HWY_EXPORT(to_half_lanes);
+HWY_EXPORT(target_name);
+// NOLINTEND(readability-identifier-naming)
+
+void locate(const Grid& grid, const float* points, std::uint32_t count, std::uint32_t first,
+            float min_range, Hits& hits) {
+  HWY_DYNAMIC_DISPATCH(locate_lanes)(grid, points, count, first, min_range, hits);
+}
+
+void to_half(const float* values, std::size_t count, std::uint16_t* halves) {
+  HWY_DYNAMIC_DISPATCH(to_half_lanes)(values, count, halves);
+}
+
+std::string_view instruction_set() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
+
+}  // namespace pillarize::cpu
+#endif

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "core/backend.hpp"
+#include "core/scatter_job.hpp"
+#include "pillarize/memory.hpp"
+
+/// All that the rest of the library asks of CUDA. A build without it has absent.cpp instead.
+namespace pillarize::cuda {
+
+/// Throws DeviceUnavailable, saying why, unless our kernels can run on that GPU.
+void require(int device);
+std::string product_name(int device);
+void synchronize(int device);
+
+std::byte* allocate(Pool::Kind kind, int device, std::size_t bytes);
+void release(Pool::Kind kind, int device, std::byte* memory) noexcept;
+
+/// Device memory that only work on this stream gets again, so that it is reused in stream order.
+Pool stream_pool(int device, Stream stream);
+
+std::unique_ptr<Backend> make_backend(int device);
+void scatter(const ScatterJob& job, int device, Stream stream);
+
+}  // namespace pillarize::cuda

@@ -1,0 +1,198 @@
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <ranges>
+#include <type_traits>
+#include <utility>
+
+#include "core/float_mode.hpp"
+#include "core/text.hpp"
+#include "pillarize/spec_keys.hpp"
+
+namespace pillarize {
+namespace {
+
+using Names = std::vector<std::string>;
+using Form = SpecKey::Form;
+
+constexpr std::array<std::string_view, 6> layout_names{
+    "raw", "pointpillars", "openpcdet", "mmdet3d-legacy", "mean", "dynamic"};
+
+std::string_view trim(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t") + 1);
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (const auto part : std::views::split(text, separator)) {
+    parts.push_back(trim({part.begin(), part.end()}));
+  }
+  return parts;
+}
+
+std::size_t choose(std::string_view text, std::span<const std::string_view> choices) {
+  const auto found = std::ranges::find(choices, text);
+  if (found == choices.end()) refuse(quote(text), " is not one of ", join(choices));
+  return found - choices.begin();
+}
+
+template <typename Number>
+Number parse_number(std::string_view text, std::string_view kind) {
+  const std::string_view digits = text.substr(text.starts_with('+') ? 1 : 0);
+  const char* end = digits.data() + digits.size();
+  Number number{};
+  const auto [stop, error] = std::from_chars(digits.data(), end, number);
+  if (error != std::errc{} || stop != end) refuse(quote(text), " is not ", kind);
+  return number;
+}
+
+// Each type of value has a parse() and a format(), which undo each other.
+
+void parse(std::string_view text, std::string& value) { value = text; }
+
+void parse(std::string_view text, std::int64_t& value) {
+  value = parse_number<std::int64_t>(text, "a whole number");
+}
+
+void parse(std::string_view text, double& value) {
+  const auto parts = split(text, '/');
+  value = parse_number<double>(parts.size() == 2 ? parts[0] : text, "a number");
+  if (parts.size() == 2) value /= parse_number<double>(parts[1], "a number");
+}
+
+void parse(std::string_view text, bool& value) {
+  value = choose(text, std::array<std::string_view, 2>{"true", "false"}) == 0;
+}
+
+void parse(std::string_view text, Layout& value) {
+  value = static_cast<Layout>(choose(text, layout_names));
+}
+
+void parse(std::string_view text, ScalarType& value) {
+  constexpr std::array types{ScalarType::float32, ScalarType::float16};
+  value = types[choose(text, std::array{name_of(types[0]), name_of(types[1])})];
+}
+
+void parse(std::string_view text, Names& value) {
+  for (const std::string_view name : split(text, ',')) value.emplace_back(name);
+}
+
+template <typename Number, std::size_t count>
+void parse(std::string_view text, std::array<Number, count>& value) {
+  const auto parts = split(text, ',');
+  if (parts.size() != count) refuse(quote(text), " has ", parts.size(), " values, not ", count);
+  for (std::size_t i = 0; i < count; ++i) parse(parts[i], value[i]);
+}
+
+void parse(std::string_view text, FieldValues& value) {
+  for (const std::string_view item : split(text, ',')) {
+    const auto sides = split(item, '=');
+    if (sides.size() != 2) refuse(quote(item), " is not of the form field=number");
+    const auto [entry, is_new] = value.emplace(sides[0], 0);
+    if (!is_new) refuse(quote(sides[0]), " appears twice");
+    parse(sides[1], entry->second);
+  }
+}
+
+std::string format(const std::string& value) { return value; }
+std::string format(std::int64_t value) { return to_text(value); }
+std::string format(double value) { return to_text(value); }
+std::string format(bool value) { return value ? "true" : "false"; }
+std::string format(Layout value) { return to_text(name_of(value)); }
+std::string format(ScalarType value) { return to_text(name_of(value)); }
+std::string format(const Names& value) { return join(value, ","); }
+
+template <typename Number, std::size_t count>
+std::string format(const std::array<Number, count>& value) {
+  return join(value, ",");
+}
+
+std::string format(const FieldValues& value) {
+  Names items;
+  for (const auto& [name, number] : value) items.push_back(concat(name, "=", number));
+  return format(items);
+}
+
+struct Key : SpecKey {
+  void (*copy)(const Spec& from, Spec& to);
+};
+
+template <auto member>
+constexpr Key key(std::string_view name, Form form, std::string_view help) {
+  const auto set = [](Spec& spec, std::string_view key_name, std::string_view text) {
+    const DefaultFloatMode mode;
+    typename std::remove_reference_t<decltype(spec.*member)>::value_type value{};
+    try {
+      parse(trim(text), value);
+    } catch (const InvalidArgument& error) {
+      refuse(key_name, ": ", error.what());
+    }
+    spec.*member = std::move(value);
+  };
+  const auto get = [](const Spec& spec) {
+    return spec.*member ? std::optional(format(*(spec.*member))) : std::nullopt;
+  };
+  const auto copy = [](const Spec& from, Spec& to) {
+    if (from.*member) to.*member = from.*member;
+  };
+  return {{name, form, help, set, get}, copy};
+}
+
+constexpr std::array keys{
+    key<&Spec::preset>("preset", Form::name, "A named base, which the other keys override"),
+    key<&Spec::range>("range", Form::numbers, "xmin,ymin,zmin,xmax,ymax,zmax"),
+    key<&Spec::voxel_size>("voxel_size", Form::numbers, "A cell's size along x,y,z"),
+    key<&Spec::grid_size>("grid_size", Form::numbers,
+                          "Cells along x,y,z, where range and size leave it in doubt"),
+    key<&Spec::max_points>("max_points", Form::number, "Points kept in each pillar"),
+    key<&Spec::max_pillars>("max_pillars", Form::number, "Pillars kept in each frame"),
+    key<&Spec::fields>("fields", Form::names, "The input fields to use, starting x,y,z"),
+    key<&Spec::layout>("layout", Form::name,
+                       "raw, pointpillars, openpcdet, mmdet3d-legacy, mean or dynamic"),
+    key<&Spec::channels>("channels", Form::names,
+                         "Your own layout: fields, dm_x, dm_y, dm_z, dc_x, dc_y, dc_z, distance "
+                         "and dc_distance"),
+    key<&Spec::dtype>("dtype", Form::name, "float32 or float16"),
+    key<&Spec::fixed_shape>("fixed_shape", Form::flag, "Fill max_pillars rows for every frame"),
+    key<&Spec::point_map>("point_map", Form::flag, "Also return each point's pillar"),
+    key<&Spec::scale>("scale", Form::values, "Multiply fields, as in intensity=1/255"),
+    key<&Spec::fill>("fill", Form::values, "Values for fields that a cloud lacks"),
+    key<&Spec::min_range>("min_range", Form::number,
+                          "Drop points with both |x| and |y| below this, before any transform"),
+    key<&Spec::sweep_min_range>("sweep_min_range", Form::number,
+                                "The same, for clouds whose time lag is not 0"),
+    key<&Spec::clip_z>("clip_z", Form::flag, "When off, every finite z is in layer 0"),
+};
+
+}  // namespace
+
+std::span<const SpecKey> spec_keys() {
+  static const std::vector<SpecKey> table(keys.begin(), keys.end());
+  return table;
+}
+
+void set_key(Spec& spec, std::string_view key, std::string_view text) {
+  const auto found = std::ranges::find(keys, key, &SpecKey::name);
+  if (found == keys.end()) {
+    refuse("unknown key ", quote(key), " (set to ", quote(text), "); the keys are ",
+           join(keys | std::views::transform(&SpecKey::name)));
+  }
+  found->set(spec, key, text);
+}
+
+Spec merge(Spec base, const Spec& changes) {
+  if (changes.range || changes.voxel_size) base.grid_size.reset();
+  if (changes.layout) base.channels.reset();
+  if (changes.channels) base.layout.reset();
+  for (const Key& each : keys) each.copy(changes, base);
+  return base;
+}
+
+std::string_view name_of(Layout layout) {
+  const auto index = static_cast<std::size_t>(layout);
+  if (index >= layout_names.size()) refuse("layout: ", index, " is not a layout");
+  return layout_names[index];
+}
+
+}  // namespace pillarize

@@ -1,0 +1,253 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <span>
+
+#include "core/channels.hpp"
+#include "core/float_mode.hpp"
+#include "core/grid.hpp"
+#include "core/text.hpp"
+#include "pillarize/limits.hpp"
+#include "pillarize/spec.hpp"
+#include "spec/presets.hpp"
+
+namespace pillarize {
+namespace {
+
+using Names = std::vector<std::string>;
+
+constexpr std::array<std::string_view, 3> axis_names{"x", "y", "z"};
+
+template <typename T>
+const T& required(const std::optional<T>& value, std::string_view key) {
+  if (!value) refuse(key, " is not set; give it, or a preset (", join(preset_names()), ")");
+  return *value;
+}
+
+bool contains(const auto& names, std::string_view name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+bool fits_float(double value) { return std::isfinite(static_cast<float>(value)); }
+
+void check_box(const ResolvedSpec& spec) {
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    const auto min = static_cast<float>(spec.range[axis]);
+    const auto max = static_cast<float>(spec.range[axis + 3]);
+    if (!std::isfinite(max - min) || min >= max) {
+      refuse("range: ", axis_names[axis], " runs from ", spec.range[axis], " to ",
+             spec.range[axis + 3], "; both must be finite, and the first below the second");
+    }
+  }
+  for (const double size : spec.voxel_size) {
+    if (!fits_float(size) || static_cast<float>(size) <= 0) {
+      refuse("voxel_size: ", size, " is not a positive, finite size");
+    }
+  }
+}
+
+float exact_cells(const ResolvedSpec& spec, std::size_t axis) {
+  return quotient(static_cast<float>(spec.range[axis + 3]), static_cast<float>(spec.range[axis]),
+                  static_cast<float>(spec.voxel_size[axis]));
+}
+
+bool is_near_half(double cells) { return std::abs(cells - std::floor(cells) - 0.5) <= 0.001; }
+
+std::int64_t resolve_cells(const ResolvedSpec& spec, const std::optional<GridSize>& given,
+                           std::size_t axis) {
+  const float cells = exact_cells(spec, axis);
+  const auto finding = [&] {
+    return concat("range and voxel_size give ", cells, " cells along ", axis_names[axis]);
+  };
+  if (!(cells <= limits::cells_per_axis)) {
+    refuse(finding(), "; the limit is ", limits::cells_per_axis);
+  }
+  const std::int64_t rounded = std::llround(cells);
+  if (given) {
+    // Frameworks round, truncate or take the ceiling. Anything further off is a mistake.
+    const std::int64_t size = (*given)[axis];
+    if (size < std::max<std::int64_t>(1, rounded - 1) ||
+        size > std::min(rounded + 1, limits::cells_per_axis)) {
+      refuse("grid_size: ", size, " does not fit, as ", finding());
+    }
+    return size;
+  }
+  if (is_near_half(cells)) {
+    const auto below = static_cast<std::int64_t>(cells);
+    refuse(finding(), ", which some frameworks round to ", below, " and others to ", below + 1,
+           "; set grid_size to the one that your model uses");
+  }
+  if (rounded == 0) refuse(finding(), "; there must be at least one");
+  return rounded;
+}
+
+void resolve_grid(const Spec& given, ResolvedSpec& spec) {
+  spec.range = required(given.range, "range");
+  spec.voxel_size = required(given.voxel_size, "voxel_size");
+  check_box(spec);
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    spec.grid_size[axis] = resolve_cells(spec, given.grid_size, axis);
+  }
+  if (spec.grid_size[0] * spec.grid_size[1] > limits::cells / spec.grid_size[2]) {
+    refuse("range and voxel_size give ", join(spec.grid_size, " x "), " cells; the limit is ",
+           limits::cells);
+  }
+}
+
+std::int64_t resolve_cap(const std::optional<std::int64_t>& cap, std::string_view key,
+                         std::int64_t limit, bool applies) {
+  if (cap && (*cap < 1 || *cap > limit)) {
+    refuse(key, ": ", *cap, " is not between 1 and the limit of ", limit);
+  }
+  return applies ? required(cap, key) : 0;
+}
+
+void check_fields(const Names& fields) {
+  if (fields.size() > limits::fields) {
+    refuse("fields: there are ", fields.size(), "; the limit is ", limits::fields);
+  }
+  if (fields.size() < 3 || !std::ranges::equal(std::span(fields).first(3), axis_names)) {
+    refuse("fields: ", quote(join(fields, ",")), " does not start with x,y,z");
+  }
+  for (const std::string& name : fields) {
+    const auto is_odd = [](char c) { return c <= ' ' || c > '~' || c == ',' || c == '='; };
+    if (name.empty() || name.size() > 64 || std::ranges::any_of(name, is_odd)) {
+      refuse("fields: ", quote(name),
+             " is not a name of 1 to 64 ASCII characters without space, comma or '='");
+    }
+    if (std::ranges::count(fields, name) > 1) refuse("fields: ", quote(name), " appears twice");
+    // Sensors do have a field named distance, and no named layout has that channel.
+    if (name != "distance" && contains(derived_names, name)) {
+      refuse("fields: ", quote(name), " is the name of a derived channel");
+    }
+  }
+}
+
+void check_channels(const Names& channels, const Names& fields) {
+  if (channels.empty() || channels.size() > limits::channels) {
+    refuse("channels: there are ", channels.size(), "; give between 1 and ", limits::channels);
+  }
+  for (const std::string& name : channels) {
+    if (!contains(fields, name) && !contains(derived_names, name)) {
+      refuse("channels: ", quote(name), " is not one of ", join(fields), ", ", join(derived_names));
+    }
+    if (contains(fields, name) && contains(derived_names, name)) {
+      refuse("channels: ", quote(name), " could be the field or the derived channel");
+    }
+  }
+}
+
+Names channels_of(Layout layout, const Names& fields) {
+  const auto dm = std::span(derived_names).first(3);
+  const auto dc = std::span(derived_names).subspan(first_centre_plane, 3);
+  const auto list = [](const auto&... parts) {
+    Names names;
+    (names.insert(names.end(), parts.begin(), parts.end()), ...);
+    return names;
+  };
+  switch (layout) {
+    case Layout::raw:
+    case Layout::mean:
+      return fields;
+    case Layout::pointpillars:
+      return list(fields, dm, dc.first(2));
+    case Layout::openpcdet:
+      return list(fields, dm, dc);
+    case Layout::mmdet3d_legacy:
+      return list(dc, std::span(fields).subspan(3), dm, dc);
+    case Layout::dynamic:
+      return {};
+  }
+  refuse("layout: ", static_cast<int>(layout), " is not a layout");
+}
+
+void resolve_channels(const Spec& given, ResolvedSpec& spec) {
+  spec.fields = required(given.fields, "fields");
+  check_fields(spec.fields);
+  if (given.channels) {
+    if (given.layout) refuse("layout and channels are both set; give only one");
+    check_channels(*given.channels, spec.fields);
+    spec.channels = *given.channels;
+  } else {
+    spec.layout = given.layout.value_or(Layout::raw);
+    spec.channels = channels_of(*spec.layout, spec.fields);
+  }
+  spec.dtype = given.dtype.value_or(ScalarType::float32);
+  if (spec.dtype != ScalarType::float32 && spec.dtype != ScalarType::float16) {
+    refuse("dtype: ", name_of(spec.dtype), " is not one of float32, float16");
+  }
+}
+
+FieldValues resolve_values(const std::optional<FieldValues>& values, std::string_view key,
+                           const Names& fields) {
+  if (!values) return {};
+  const auto others = std::span(fields).subspan(3);
+  for (const auto& [name, value] : *values) {
+    if (!contains(others, name)) {
+      refuse(key, ": ", quote(name), " is not one of the fields after x, y and z (", join(others),
+             ")");
+    }
+    if (!fits_float(value)) refuse(key, ": ", name, "=", value, " is not finite");
+  }
+  return *values;
+}
+
+double resolve_distance(const std::optional<double>& distance, std::string_view key) {
+  if (distance && !(fits_float(*distance) && *distance >= 0)) {
+    refuse(key, ": ", *distance, " is not a finite distance of 0 or more");
+  }
+  return distance.value_or(0);
+}
+
+}  // namespace
+
+ResolvedSpec resolve(const Spec& spec) {
+  const DefaultFloatMode mode;
+  const Spec given = apply_preset(spec);
+  ResolvedSpec resolved;
+  resolve_grid(given, resolved);
+  resolve_channels(given, resolved);
+
+  const bool capped = resolved.layout != Layout::dynamic;
+  resolved.max_points =
+      resolve_cap(given.max_points, "max_points", limits::points_per_pillar, capped);
+  resolved.max_pillars =
+      resolve_cap(given.max_pillars, "max_pillars", limits::rows_per_call, capped);
+  resolved.fixed_shape = given.fixed_shape.value_or(false);
+  if (resolved.fixed_shape && !capped) {
+    refuse("fixed_shape: the dynamic layout has no max_pillars to fill");
+  }
+  resolved.point_map = given.point_map.value_or(false) || !capped;
+
+  resolved.scale = resolve_values(given.scale, "scale", resolved.fields);
+  resolved.fill = resolve_values(given.fill, "fill", resolved.fields);
+  if (resolved.fill.contains("time_lag")) refuse("fill: time_lag comes from each cloud's time lag");
+  resolved.min_range = resolve_distance(given.min_range, "min_range");
+  resolved.sweep_min_range = resolve_distance(given.sweep_min_range, "sweep_min_range");
+  resolved.clip_z = given.clip_z.value_or(true);
+  return resolved;
+}
+
+Spec ResolvedSpec::to_spec() const {
+  const auto only_if = [](bool wanted, const auto& value) {
+    return wanted ? std::optional(value) : std::nullopt;
+  };
+  return {.range = range,
+          .voxel_size = voxel_size,
+          .grid_size = grid_size,
+          .max_points = only_if(max_points != 0, max_points),
+          .max_pillars = only_if(max_pillars != 0, max_pillars),
+          .fields = fields,
+          .layout = layout,
+          .channels = only_if(!layout, channels),
+          .dtype = dtype,
+          .fixed_shape = fixed_shape,
+          .point_map = point_map,
+          .scale = only_if(!scale.empty(), scale),
+          .fill = only_if(!fill.empty(), fill),
+          .min_range = min_range,
+          .sweep_min_range = sweep_min_range,
+          .clip_z = clip_z};
+}
+
+}  // namespace pillarize
