@@ -1,0 +1,69 @@
+"""LiDAR points to pillar tensors: the bytes your model saw in training, on every device.
+
+>>> voxelize = pillarize.Voxelizer("kitti", layout="openpcdet")
+>>> out = voxelize(points)
+>>> out.voxels, out.coords, out.num_points
+"""
+
+from ._native import version as __version__
+from .aio import AsyncClient
+from .canvas import scatter
+from .client import Client, Reply, ServerInfo, Timings, Tls
+from .clouds import Cloud, Frame
+from .errors import (
+    ConfigWarning,
+    DeadlineExceeded,
+    DeviceError,
+    DeviceLost,
+    DeviceUnavailable,
+    Error,
+    InvalidArgument,
+    ResourceExhausted,
+    ServiceError,
+    Unavailable,
+    UsedAfterFork,
+)
+from .files import load_config, load_result, read_scan, sample_scan, save_result
+from .mmdet3d import from_mmdet3d
+from .result import Result, Stats
+from .spec import Spec, preset_names
+from .sweeps import Sweeps, make_pose
+from .voxelizer import Voxelizer, describe_device
+
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "Cloud",
+    "ConfigWarning",
+    "DeadlineExceeded",
+    "DeviceError",
+    "DeviceLost",
+    "DeviceUnavailable",
+    "Error",
+    "Frame",
+    "InvalidArgument",
+    "Reply",
+    "ResourceExhausted",
+    "Result",
+    "ServerInfo",
+    "ServiceError",
+    "Spec",
+    "Stats",
+    "Sweeps",
+    "Timings",
+    "Tls",
+    "Unavailable",
+    "UsedAfterFork",
+    "Voxelizer",
+    "__version__",
+    "describe_device",
+    "from_mmdet3d",
+    "load_config",
+    "load_result",
+    "make_pose",
+    "preset_names",
+    "read_scan",
+    "sample_scan",
+    "save_result",
+    "scatter",
+]

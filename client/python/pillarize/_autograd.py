@@ -1,0 +1,29 @@
+"""The gradient of scatter(). Imported only when PyTorch's tensors are given."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+
+class Scatter(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        scatter: Callable[[Any, Any], Any],
+        features: Any,
+        coords: Any,
+        channels_last: bool,
+    ) -> Any:
+        ctx.save_for_backward(coords)
+        ctx.channels_last = channels_last
+        return scatter(features, coords)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Any) -> tuple[None, Any, None, None]:
+        (coords,) = ctx.saved_tensors
+        cells = gradient if ctx.channels_last else gradient.permute(0, 2, 3, 1)
+        frames, ny, nx, _ = cells.shape
+        inside = ((coords >= 0) & (coords < coords.new_tensor([frames, 1, ny, nx]))).all(1, True)
+        frame, _, y, x = (coords * inside).long().unbind(1)
+        return None, cells[frame, y, x].masked_fill(~inside, 0), None, None

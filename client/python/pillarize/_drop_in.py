@@ -1,0 +1,23 @@
+"""What the stand-ins for spconv and mmcv share."""
+
+from typing import Any
+
+import numpy as np
+
+from .errors import InvalidArgument
+from .voxelizer import Voxelizer
+
+
+def voxelizer(voxel_size: Any, bounds: Any, columns: int, **keys: Any) -> Voxelizer:
+    """For points with that many columns, on the grid that both libraries work out in C."""
+    size, limits = np.asarray(voxel_size, np.float32), np.asarray(bounds, np.float32)
+    if size.shape != (3,) or limits.shape != (6,) or not (size > 0).all():
+        raise InvalidArgument(f"expected 3 positive sizes and 6 bounds: {voxel_size}, {bounds}")
+    cells = ((limits[3:] - limits[:3]) / size).astype(np.float64)
+    return Voxelizer(
+        range=bounds,
+        voxel_size=voxel_size,
+        grid_size=np.floor(cells + 0.5).astype(np.int64),
+        fields=["x", "y", "z", *(f"column_{index}" for index in range(3, columns))],
+        **keys,
+    )

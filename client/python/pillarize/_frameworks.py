@@ -1,0 +1,132 @@
+"""How arrays of each framework reach the library and come back, without importing one unasked."""
+
+import functools
+import importlib
+import sys
+from typing import Any
+
+import numpy as np
+
+from ._native import Handover
+from .errors import InvalidArgument
+
+
+class Framework:
+    """NumPy's way, which the others adapt."""
+
+    handover = Handover.object
+
+    def export(self, array: Any) -> Any:
+        """`array` in C order, as DLPack or a buffer. It is copied only if it has another."""
+        dtype = array.dtype
+        if dtype.kind not in "fiu" or dtype.itemsize > 8:
+            raise InvalidArgument(f"arrays must hold integers or floats to 64 bits, not {dtype}")
+        return np.asarray(array, None if dtype.isnative else dtype.newbyteorder(), order="C")
+
+    def stream(self, gpu: int) -> int:
+        """The CUDA stream in whose order exported arrays are ready and results will be used."""
+        return 0
+
+    def adopt(self, tensor: Any) -> Any:
+        """One of the library's tensors as an array of this framework, sharing its memory."""
+        return np.asarray(tensor)
+
+    def download(self, array: Any) -> Any:
+        """A GPU's array as NumPy's."""
+        return np.asarray(array)
+
+    def upload(self, tensor: Any, gpu: int) -> Any:
+        """One of the library's host tensors, copied to a GPU."""
+        raise InvalidArgument("NumPy's arrays cannot be on a GPU")
+
+
+class PyTorch(Framework):
+    handover = Handover.capsule
+
+    def __init__(self) -> None:
+        self._torch = importlib.import_module("torch")
+        self._to_dlpack = self._torch.utils.dlpack.to_dlpack
+        self._from_dlpack = self._torch.utils.dlpack.from_dlpack
+
+    def export(self, array: Any) -> Any:
+        return self._to_dlpack(array.contiguous())
+
+    def stream(self, gpu: int) -> int:
+        # What Triton launches on. torch.cuda.current_stream() takes a tenth of a whole call.
+        stream: int = self._torch._C._cuda_getCurrentRawStream(gpu)
+        return stream
+
+    def adopt(self, tensor: Any) -> Any:
+        return self._from_dlpack(tensor)
+
+    def download(self, array: Any) -> Any:
+        return array.detach().cpu().numpy()
+
+    def upload(self, tensor: Any, gpu: int) -> Any:
+        return self._from_dlpack(tensor).cuda(gpu)
+
+
+class CuPy(Framework):
+    def __init__(self) -> None:
+        self._cupy = importlib.import_module("cupy")
+
+    def export(self, array: Any) -> Any:
+        with array.device:
+            return self._cupy.ascontiguousarray(array).__dlpack__(stream=-1)
+
+    def stream(self, gpu: int) -> int:
+        stream: int = self._cupy.cuda.get_current_stream(gpu).ptr
+        return stream
+
+    def adopt(self, tensor: Any) -> Any:
+        with self._cupy.cuda.Device(tensor.__dlpack_device__()[1]):
+            return self._cupy.from_dlpack(tensor)
+
+    def download(self, array: Any) -> Any:
+        return array.get()
+
+    def upload(self, tensor: Any, gpu: int) -> Any:
+        with self._cupy.cuda.Device(gpu):
+            return self._cupy.array(np.asarray(tensor), blocking=True)
+
+
+class Jax(Framework):
+    handover = Handover.unordered
+
+    def __init__(self) -> None:
+        importlib.import_module("jax.dlpack")
+        self._jax = sys.modules["jax"]
+
+    def export(self, array: Any) -> Any:
+        return array.block_until_ready().__dlpack__()
+
+    def adopt(self, tensor: Any) -> Any:
+        return self._jax.dlpack.from_dlpack(tensor)
+
+    def upload(self, tensor: Any, gpu: int) -> Any:
+        (device,) = (d for d in self._jax.local_devices() if d.local_hardware_id == gpu)
+        return self._jax.device_put(np.asarray(tensor), device)
+
+
+NUMPY = Framework()
+_OTHERS = (("torch", "Tensor", PyTorch), ("cupy", "ndarray", CuPy), ("jax", "Array", Jax))
+_by_type: dict[type, Framework] = {np.ndarray: NUMPY}
+
+
+def framework_of(array: Any) -> Framework:
+    """Raises TypeError for anything but an array."""
+    return _by_type.get(type(array)) or _by_type.setdefault(type(array), _identify(array))
+
+
+def _identify(array: Any) -> Framework:
+    if isinstance(array, np.ndarray):
+        return NUMPY
+    for module, name, framework in _OTHERS:
+        if isinstance(array, getattr(sys.modules.get(module), name, ())):
+            return _the(framework)
+    raise TypeError(f"expected a NumPy, PyTorch, CuPy or JAX array, not {type(array).__name__}")
+
+
+@functools.cache
+def _the(framework: type[Framework]) -> Framework:
+    return framework()

@@ -1,0 +1,92 @@
+"""The client for asyncio."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from .client import Client, Reply, ServerInfo
+from .spec import Spec
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class AsyncClient:
+    """A Client, made with the same arguments, whose calls are awaited and never block the loop."""
+
+    def __init__(self, address: str, base: str | Spec | None = None, /, **settings: Any) -> None:
+        self._client = Client(address, base, **settings)
+
+    @property
+    def spec(self) -> Spec:
+        return self._client.spec
+
+    async def __call__(
+        self, points: Any, /, *, columns: Sequence[str] | None = None, timeout: float | None = None
+    ) -> Reply:
+        """Voxelizes one frame or a list of frames. The points must not change until it is done."""
+        request = self._client._request(points, columns, timeout)
+        return await asyncio.to_thread(self._client._call, request)
+
+    async def stream(
+        self,
+        calls: Iterable[Any] | AsyncIterable[Any],
+        /,
+        *,
+        columns: Sequence[str] | None = None,
+        timeout: float | None = None,
+    ) -> AsyncIterator[Reply]:
+        """The reply to each item of `calls`, in order and as soon as it has come.
+
+        Up to `max_in_flight` calls overlap, so each needs an array of its own. An error ends it.
+        """
+        room = asyncio.Semaphore(self._client._settings["max_in_flight"])
+        sent: asyncio.Queue[asyncio.Task[Reply] | None] = asyncio.Queue()
+
+        async def send_all() -> None:
+            try:
+                async for points in _asynchronous(calls):
+                    await room.acquire()
+                    sent.put_nowait(
+                        asyncio.create_task(self(points, columns=columns, timeout=timeout))
+                    )
+            finally:
+                sent.put_nowait(None)
+
+        sender = asyncio.create_task(send_all())
+        try:
+            while call := await sent.get():
+                yield await call
+                room.release()
+            await sender
+        finally:
+            left = [sender, *filter(None, (sent.get_nowait() for _ in range(sent.qsize())))]
+            for task in left:
+                task.cancel()
+            await asyncio.gather(*left, return_exceptions=True)
+
+    async def describe(self) -> ServerInfo:
+        return await asyncio.to_thread(self._client.describe)
+
+    async def check_health(self) -> None:
+        await asyncio.to_thread(self._client.check_health)
+
+    def close(self) -> None:
+        self._client.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.close()
+
+
+async def _asynchronous(items: Iterable[Any] | AsyncIterable[Any]) -> AsyncIterator[Any]:
+    if isinstance(items, AsyncIterable):
+        async for item in items:
+            yield item
+    else:
+        for item in items:
+            yield item

@@ -1,0 +1,238 @@
+"""Voxelizing on a pillarize-server. The transports and retries are the C++ SDK's."""
+
+from __future__ import annotations
+
+import functools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from . import _cuda, _native
+from ._frameworks import Framework
+from .clouds import view_batch
+from .errors import DeviceUnavailable, Error, ServiceError
+from .files import Path
+from .result import Result, members
+from .spec import Spec, SpecKeys, from_texts, to_names
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+
+class Tls(NamedTuple):
+    """PEM files. An empty Tls() checks the server against the system's authorities."""
+
+    #: The authority that signed the server's certificate.
+    ca: Path = ""
+    #: This client's certificate and key, for mutual TLS.
+    cert: Path = ""
+    key: Path = ""
+    #: The name in the server's certificate, if it is not the one in the address.
+    server_name: str = ""
+
+
+class Timings(NamedTuple):
+    """Seconds that the server spent gathering the points, waiting for a worker, and voxelizing."""
+
+    decode: float
+    queue: float
+    compute: float
+
+
+@dataclass(slots=True, eq=False)
+class Reply(Result):
+    """A result, and how it came. It stays valid after its client and its server have gone."""
+
+    #: "dense", "compact", "shared_memory" or "device_memory".
+    transport: str
+    timings: Timings
+
+
+class ServerInfo(NamedTuple):
+    version: str
+    device: str
+    presets: list[str]
+    #: The spec files that the server was started with, by name.
+    models: dict[str, Spec]
+    #: Each limit by the name of its flag, such as "max-points".
+    limits: dict[str, int]
+
+
+class _Request(NamedTuple):
+    frames: list[list[_native.Cloud]]
+    framework: Framework
+    gpu: int | None
+    stream: int
+    timeout: float | None
+
+
+class Client:
+    """Voxelizes on a server, with the same call and the same bytes as a Voxelizer.
+
+    `address` is "host:port", "unix:PATH", or a gRPC target for several replicas. `timeout` is the
+    most seconds that a call may take, retries included; with `wait_for_ready`, a server that cannot
+    be reached is waited for that long. A "unix:" address moves points and results through shared
+    memory. Nothing connects before the first call. Any number of threads may call one client.
+    """
+
+    def __init__(
+        self,
+        address: str,
+        base: str | Spec | None = None,
+        /,
+        *,
+        timeout: float = 30.0,
+        tls: Tls | None = None,
+        wait_for_ready: bool = False,
+        shared_memory: bool = True,
+        max_in_flight: int = 4,
+        **keys: Unpack[SpecKeys],
+    ) -> None:
+        if not hasattr(_native, "Client"):
+            raise Error("this build of pillarize has no Client: PILLARIZE_CLIENT was off")
+        self._address = address
+        self._spec = Spec(base, **keys)
+        self._settings: dict[str, Any] = {
+            "timeout": timeout,
+            "tls": tls,
+            "wait_for_ready": wait_for_ready,
+            "shared_memory": shared_memory,
+            "max_in_flight": max_in_flight,
+        }
+        self._options = _native.ClientOptions(**self._settings)
+        self._client: _native.Client | None = _native.Client(
+            address, self._spec._stated, self._options
+        )
+        # GPUs that the server cannot write into, whose results go through host memory instead.
+        self._other_gpus: set[int] = set()
+
+    @property
+    def address(self) -> str:
+        return self._address
+
+    @property
+    def spec(self) -> Spec:
+        return self._spec
+
+    def __call__(
+        self, points: Any, /, *, columns: Sequence[str] | None = None, timeout: float | None = None
+    ) -> Reply:
+        """Voxelizes one frame or a list of frames, as Voxelizer does."""
+        return self._call(self._request(points, columns, timeout))
+
+    def stream(
+        self,
+        calls: Iterable[Any],
+        /,
+        *,
+        columns: Sequence[str] | None = None,
+        timeout: float | None = None,
+    ) -> Iterator[Reply]:
+        """The reply to each item of `calls`, in order, with up to `max_in_flight` sent ahead.
+
+        A call that fails raises in its turn, and the iterator can be used on after that.
+        """
+        sent = (self._submit(points, columns, timeout) for points in calls)
+        return _Replies(sent, self._settings["max_in_flight"])
+
+    def describe(self) -> ServerInfo:
+        """What the server says of itself."""
+        self._open()
+        version, device, presets, stated, limits = _native.describe_server(
+            self._address, self._options
+        )
+        models = {name: from_texts(spec.texts()) for name, spec in stated.items()}
+        return ServerInfo(version, device, presets, models, limits)
+
+    def check_health(self) -> None:
+        """Returns if the server is ready for work, and otherwise raises a ServiceError."""
+        self._open()
+        _native.check_health(self._address, self._options)
+
+    def close(self) -> None:
+        """Disconnects once the calls in flight have ended. Results stay valid."""
+        self._client = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(Client, **self._settings), (self._address, self._spec)
+
+    def __repr__(self) -> str:
+        return f"Client({self._address!r}, {self._spec!r})"
+
+    def _open(self) -> _native.Client:
+        if self._client is None:
+            raise ServiceError("this client has been closed")
+        return self._client
+
+    def _request(
+        self, points: Any, columns: Sequence[str] | None, timeout: float | None
+    ) -> _Request:
+        """Reads what belongs to the caller's thread, so that any other can make the call."""
+        names = self._spec.columns if columns is None else to_names(columns)
+        frames, framework, gpu = view_batch(points, names, on_host=True)
+        if gpu is None:
+            return _Request(frames, framework, None, 0, timeout)
+        _cuda.enter()
+        return _Request(frames, framework, gpu, framework.stream(gpu), timeout)
+
+    def _call(self, request: _Request) -> Reply:
+        frames, framework, gpu, stream, timeout = request
+        if gpu is not None and self._address.startswith("unix:") and gpu not in self._other_gpus:
+            try:
+                options = _native.RequestOptions(timeout, gpu, stream)
+                return self._reply(self._open().call(frames, options, framework.handover), request)
+            except DeviceUnavailable:
+                self._other_gpus.add(gpu)
+        options = _native.RequestOptions(timeout, None, 0)
+        return self._reply(self._open().call(frames, options, framework.handover), request)
+
+    def _submit(
+        self, points: Any, columns: Sequence[str] | None, timeout: float | None
+    ) -> Callable[[], Reply]:
+        """Sends a call, and returns what waits for its reply or raises its error."""
+        client = self._open()
+        try:
+            request = self._request(points, columns, timeout)
+            if request.gpu is not None:
+                reply = self._call(request)
+                return lambda: reply
+            pending = client.submit(request.frames, _native.RequestOptions(timeout, None, 0))
+        except (Error, TypeError) as error:
+            return functools.partial(_raise, error)
+        return lambda: self._reply(pending.get(request.framework.handover), request)
+
+    def _reply(self, native: Any, request: _Request) -> Reply:
+        result, transport, timings = native
+        array = request.framework.adopt
+        if request.gpu is not None and transport != "device_memory":
+            array = functools.partial(request.framework.upload, gpu=request.gpu)
+        return Reply(*members(result, array), self._spec, transport, Timings(*timings))
+
+
+class _Replies(Iterator[Reply]):
+    """Not a generator, which one error would end."""
+
+    def __init__(self, sent: Iterator[Callable[[], Reply]], ahead: int) -> None:
+        self._sent = sent
+        self._ahead = ahead
+        self._waiting: deque[Callable[[], Reply]] = deque()
+
+    def __next__(self) -> Reply:
+        try:
+            while len(self._waiting) < self._ahead:
+                self._waiting.append(next(self._sent))
+        except Exception as end:
+            # The source has ended or failed. The replies already asked for come first.
+            self._waiting.append(functools.partial(_raise, end))
+        return self._waiting.popleft()()
+
+
+def _raise(error: Exception) -> Reply:
+    raise error

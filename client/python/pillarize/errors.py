@@ -1,0 +1,50 @@
+"""What pillarize raises. Each message names the cause."""
+
+SPAWN_REMEDY = 'in Python, start workers with spawn: DataLoader(multiprocessing_context="spawn")'
+
+
+class Error(Exception):
+    """The base of every error here."""
+
+
+class InvalidArgument(Error, ValueError):
+    """A spec, cloud or file that cannot be used. Trying again cannot help."""
+
+
+class ResourceExhausted(Error):
+    """Memory ran out, or a limit was reached. Only this call has failed."""
+
+
+class DeviceError(Error):
+    """A CUDA call failed. The GPU can still be used, unless this is a DeviceLost."""
+
+
+class DeviceUnavailable(DeviceError):
+    """The device asked for is not there, or this build has no code for it."""
+
+
+class DeviceLost(DeviceError):
+    """The CUDA context is poisoned. Nothing in this process can use the GPU again."""
+
+
+class ServiceError(Error):
+    """A call to a server failed, for a reason that has no class of its own."""
+
+
+class Unavailable(ServiceError):
+    """The server cannot be reached, is overloaded or is stopping. Trying again later can help."""
+
+
+class DeadlineExceeded(ServiceError, TimeoutError):
+    """No reply came in time."""
+
+
+class UsedAfterFork(Error):
+    """The parent of this forked process had started CUDA or gRPC, which do not survive a fork."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} ({SPAWN_REMEDY})"
+
+
+class ConfigWarning(UserWarning):
+    """A training config has a loader step that the spec made from it does not reproduce."""

@@ -1,0 +1,82 @@
+"""The files that the pillarize command reads and writes. docs/files.md describes them."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._frameworks import framework_of
+from .clouds import Cloud
+from .errors import ConfigWarning, InvalidArgument
+from .result import Result, members
+from .spec import Spec, SpecKeys, from_texts, to_names, to_texts
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Path = str | os.PathLike[str]
+
+
+def load_config(path: Path, /, *, training: bool = False, **keys: Unpack[SpecKeys]) -> Spec:
+    """The spec of our own YAML, OpenPCDet's or Autoware's, with `keys` changed.
+
+    The caps are those for testing, unless `training`. Each step of the original loader that is not
+    reproduced gives a ConfigWarning.
+    """
+    stated, columns, notes = _native.load_config(path, training)
+    for note in notes:
+        warnings.warn(note, ConfigWarning, stacklevel=2)
+    given = keys.pop("columns", None)
+    texts = stated.merge(_native.Spec(to_texts(keys))).texts()
+    return from_texts(texts, columns if given is None else given)
+
+
+def read_scan(
+    path: Path, spec: Spec, *, columns: Sequence[str] | None = None, contents: bytes | None = None
+) -> Cloud:
+    """Reads a float32 .bin or a .npy, or takes its `contents` if it has been read already.
+
+    Its columns are `columns`, or nuScenes' for a .pcd.bin, or those that `spec` expects. A scan
+    with another number of columns is refused, even if its size divides.
+    """
+    data = None if contents is None else _native.view_tensor(np.frombuffer(contents, np.uint8))
+    points, names = _native.read_scan(path, data, to_names(columns), spec.columns or spec.fields)
+    array = np.asarray(points)
+    array.flags.writeable = contents is None
+    return Cloud(array, names)
+
+
+def save_result(path: Path, result: Result, source: str = "") -> None:
+    """Writes an .npz with the tensors, stats and spec, whole or not at all."""
+    _native.write_result(path, result.spec._stated, export_tensors(result), result.stats, source)
+
+
+def load_result(path: Path) -> Result:
+    """Reads what save_result() or the command wrote, and verifies its checksums."""
+    stated, native = _native.read_result(path)
+    return Result(*members(native, np.asarray), from_texts(stated.texts()))
+
+
+def sample_scan(points: int = 120_000, seed: int = 0) -> NDArray[np.float32]:
+    """One turn of a 64-beam LiDAR in a made-up street: rows of x, y, z and intensity."""
+    return np.asarray(_native.street_scene(seed, points))
+
+
+def export_tensors(result: Result) -> list[_native.Tensor | None]:
+    arrays: list[Any] = [
+        result.voxels,
+        result.coords,
+        result.num_points,
+        result.num_pillars,
+        result.point_to_pillar,
+    ]
+    views = [None if a is None else _native.view_tensor(framework_of(a).export(a)) for a in arrays]
+    if any(view is not None and view.gpu is not None for view in views):
+        raise InvalidArgument("the result is on a GPU: move its tensors to the CPU first")
+    return views

@@ -1,0 +1,215 @@
+#include "arrays.hpp"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <tuple>
+#include <utility>
+
+#include "pillarize/error.hpp"
+#include "pillarize/io/frame_file.hpp"
+
+namespace pillarize::python {
+namespace {
+
+using Array = nb::ndarray<nb::ro, nb::c_contig>;
+using Code = nb::dlpack::dtype_code;
+using Matrix = std::optional<std::vector<double>>;
+
+constexpr std::array<std::pair<ScalarType, Code>, 11> codes{{
+    {ScalarType::float32, Code::Float},
+    {ScalarType::int32, Code::Int},
+    {ScalarType::float16, Code::Float},
+    {ScalarType::float64, Code::Float},
+    {ScalarType::uint8, Code::UInt},
+    {ScalarType::int8, Code::Int},
+    {ScalarType::int16, Code::Int},
+    {ScalarType::uint16, Code::UInt},
+    {ScalarType::uint32, Code::UInt},
+    {ScalarType::int64, Code::Int},
+    {ScalarType::uint64, Code::UInt},
+}};
+
+nb::dlpack::dtype dtype_of(ScalarType type) {
+  const auto* entry = std::ranges::find(codes, type, &std::pair<ScalarType, Code>::first);
+  return {.code = static_cast<std::uint8_t>(entry->second),
+          .bits = static_cast<std::uint8_t>(8 * size_of(type)),
+          .lanes = 1};
+}
+
+ScalarType type_of(const Array& array) {
+  for (const auto& [type, code] : codes) {
+    if (dtype_of(type) == array.dtype()) return type;
+  }
+  throw InvalidArgument("arrays must hold integers, float16, float32 or float64");
+}
+
+Device device_of(const Array& array) {
+  switch (array.device_type()) {
+    case nb::device::cpu::value:
+    case nb::device::cuda_host::value:
+      return Device::cpu();
+    case nb::device::cuda::value:
+    case nb::device::cuda_managed::value:
+      return Device::cuda(array.device_id());
+    default:
+      throw InvalidArgument("arrays must be on the CPU or on a CUDA GPU");
+  }
+}
+
+template <typename View>
+std::optional<int> gpu_of(const View& view) {
+  return view.device.is_cuda() ? std::optional(view.device.index) : std::nullopt;
+}
+
+std::span<const std::byte> bytes_of(const Array& array) {
+  return {static_cast<const std::byte*>(array.data()), array.nbytes()};
+}
+
+Cloud placed(Cloud cloud, const Array& array, const Matrix& transform, double time_lag) {
+  cloud.owner = std::make_shared<Array>(array);
+  if (transform) cloud.transform = io::to_transform(*transform);
+  cloud.time_lag = time_lag;
+  return cloud;
+}
+
+Cloud view_columns(const Array& array, std::vector<std::string> names, const Matrix& transform,
+                   double time_lag) {
+  if (array.ndim() != 2) {
+    throw InvalidArgument("points must have the shape [N, C], not " + std::to_string(array.ndim()) +
+                          " axes: pass a batch as a list, and reshape an organised cloud");
+  }
+  if (names.empty()) names.resize(array.shape(1));
+  if (names.size() != array.shape(1)) {
+    throw InvalidArgument("columns has " + std::to_string(names.size()) + " names, but there are " +
+                          std::to_string(array.shape(1)) + " columns");
+  }
+  return placed(Cloud::packed(bytes_of(array), type_of(array), names, device_of(array)), array,
+                transform, time_lag);
+}
+
+Cloud view_records(const Array& data, const std::array<std::size_t, 4>& geometry,
+                   const std::vector<std::tuple<std::string, std::uint32_t, std::uint8_t>>& fields,
+                   const Matrix& transform, double time_lag) {
+  const auto [width, height, point_step, row_step] = geometry;
+  Cloud cloud{.data = bytes_of(data),
+              .device = device_of(data),
+              .width = width,
+              .height = height,
+              .point_step = point_step,
+              .row_step = row_step};
+  for (const auto& [name, offset, type] : fields) {
+    cloud.fields.push_back({name, offset, static_cast<ScalarType>(type)});
+  }
+  return placed(std::move(cloud), data, transform, time_lag);
+}
+
+Tensor view_tensor(const Array& array) {
+  return {.data = const_cast<void*>(array.data()),
+          .type = type_of(array),
+          .shape = {array.shape_ptr(), array.shape_ptr() + array.ndim()},
+          .device = device_of(array),
+          .owner = std::make_shared<Array>(array)};
+}
+
+/// Keeps a tensor's memory for as long as Python uses it.
+struct Loan {
+  std::shared_ptr<const void> owner;
+  std::optional<Device> wait_for;
+  int depth = fork_depth();
+};
+
+void end_loan(void* pointer) noexcept {
+  const auto* loan = static_cast<Loan*>(pointer);
+  // After a fork the pool's lock may be held by a thread that is gone, so the memory is left alone.
+  if (loan->depth != fork_depth()) return;
+  if (loan->wait_for) {
+    const nb::gil_scoped_release unlocked;
+    try {
+      synchronize(*loan->wait_for);
+    } catch (const Error&) {
+      return;  // The GPU may still be reading the memory. The next call reports the fault.
+    }
+  }
+  delete loan;
+}
+
+nb::capsule lend(const Tensor& tensor, Handover handover) {
+  auto loan = std::make_unique<Loan>(tensor.owner);
+  if (handover == Handover::unordered && tensor.device.is_cuda()) loan->wait_for = tensor.device;
+  return {loan.release(), end_loan};
+}
+
+template <typename... Framework>
+nb::object hand_over(const Tensor& tensor, nb::handle owner) {
+  const int device = tensor.device.is_cuda() ? nb::device::cuda::value : nb::device::cpu::value;
+  return nb::ndarray<Framework...>(tensor.data, tensor.shape.size(),
+                                   reinterpret_cast<const std::size_t*>(tensor.shape.data()), owner,
+                                   nullptr, dtype_of(tensor.type), device, tensor.device.index)
+      .cast();
+}
+
+}  // namespace
+
+Result to_result(const Tensors& tensors, const Counts& counts, const GridSize& grid_size) {
+  Result result{.grid_size = grid_size};
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (tensors[i]) result.*result_tensors[i].second = *tensors[i];
+  }
+  for (const auto& frame : counts) {
+    Stats& stats = result.stats.emplace_back();
+    for (std::size_t i = 0; i < frame.size(); ++i) stats.*stats_members[i].second = frame[i];
+  }
+  return result;
+}
+
+std::vector<Frame> to_frames(Batch batch) {
+  std::vector<Frame> frames;
+  frames.reserve(batch.size());
+  for (auto& clouds : batch) frames.emplace_back(std::move(clouds));
+  return frames;
+}
+
+nb::object to_python(const Tensor& tensor, Handover handover) {
+  if (!tensor.present()) return nb::none();
+  const nb::capsule owner = lend(tensor, handover);
+  return handover == Handover::capsule ? hand_over<>(tensor, owner)
+                                       : hand_over<nb::array_api>(tensor, owner);
+}
+
+nb::tuple to_python(const Result& result, Handover handover) {
+  nb::list tensors;
+  for (const auto& [name, tensor] : result_tensors) {
+    tensors.append(to_python(result.*tensor, handover));
+  }
+  Counts counts(result.stats.size());
+  for (std::size_t frame = 0; frame < counts.size(); ++frame) {
+    std::ranges::transform(stats_members, counts[frame].begin(),
+                           [&](const auto& member) { return result.stats[frame].*member.second; });
+  }
+  return nb::make_tuple(tensors, counts);
+}
+
+void bind_arrays(nb::module_& module) {
+  using namespace nb::literals;
+  nb::enum_<Handover>(module, "Handover")
+      .value("object", Handover::object)
+      .value("capsule", Handover::capsule)
+      .value("unordered", Handover::unordered);
+  nb::class_<Cloud>(module, "Cloud").def_prop_ro("gpu", gpu_of<Cloud>);
+  nb::class_<Tensor>(module, "Tensor").def_prop_ro("gpu", gpu_of<Tensor>);
+  module.def("view_tensor", view_tensor);
+  module.def("view_columns", view_columns, "array"_a, "names"_a, "transform"_a.none(),
+             "time_lag"_a);
+  module.def("view_records", view_records, "data"_a, "geometry"_a, "fields"_a, "transform"_a.none(),
+             "time_lag"_a);
+}
+
+}  // namespace pillarize::python

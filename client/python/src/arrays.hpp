@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "bindings.hpp"
+#include "pillarize/cloud.hpp"
+#include "pillarize/result.hpp"
+
+/// Arrays cross between Python and the library as views, in both directions.
+namespace pillarize::python {
+
+using Batch = std::vector<std::vector<Cloud>>;
+
+/// How a tensor is handed to its framework.
+enum class Handover : std::uint8_t {
+  /// An object with the buffer protocol and `__dlpack__`.
+  object,
+  /// A bare DLPack capsule, which PyTorch takes several times sooner.
+  capsule,
+  /// An object, for a framework that hides its stream. It may drop the tensor while work that reads
+  /// it is still queued, so the GPU is waited for before the memory is used again.
+  unordered,
+};
+
+/// A result from Python: each of `result_tensors`, and each frame's `stats_members`.
+using Tensors = std::array<std::optional<Tensor>, result_tensors.size()>;
+using Counts = std::vector<std::array<std::int64_t, stats_members.size()>>;
+
+Result to_result(const Tensors& tensors, const Counts& counts, const GridSize& grid_size);
+
+std::vector<Frame> to_frames(Batch batch);
+
+/// None for an absent tensor.
+nb::object to_python(const Tensor& tensor, Handover handover = Handover::object);
+/// A list of `result_tensors`, and a list of each frame's `stats_members`.
+nb::tuple to_python(const Result& result, Handover handover = Handover::object);
+
+}  // namespace pillarize::python

@@ -1,0 +1,102 @@
+#include "pillarize/client.hpp"
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/chrono.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "arrays.hpp"
+
+namespace pillarize::python {
+namespace {
+
+using Path = std::filesystem::path;
+using TlsFiles = std::tuple<Path, Path, Path, std::string>;
+using Seconds = std::chrono::duration<double>;
+
+std::chrono::milliseconds to_timeout(double seconds) {
+  constexpr double year = 365 * 24 * 3600;
+  if (!(seconds > 0)) throw InvalidArgument("timeout must be above 0 seconds");
+  return std::chrono::ceil<std::chrono::milliseconds>(Seconds(std::min(seconds, year)));
+}
+
+ClientOptions client_options(double timeout, const std::optional<TlsFiles>& tls,
+                             bool wait_for_ready, bool shared_memory, std::size_t max_in_flight) {
+  ClientOptions options{.timeout = to_timeout(timeout),
+                        .wait_for_ready = wait_for_ready,
+                        .shared_memory = shared_memory,
+                        .max_in_flight = max_in_flight};
+  if (tls) options.tls = std::make_from_tuple<Tls>(*tls);
+  return options;
+}
+
+RequestOptions request_options(std::optional<double> timeout, std::optional<int> gpu,
+                               std::uintptr_t stream) {
+  RequestOptions options{.stream = reinterpret_cast<Stream>(stream)};
+  if (timeout) options.timeout = to_timeout(*timeout);
+  if (gpu) options.output = Device::cuda(*gpu);
+  return options;
+}
+
+/// Without owners the SDK copies the points, and so no thread of gRPC's ever needs the GIL.
+std::vector<Frame> to_copied_frames(Batch batch) {
+  for (auto& clouds : batch) {
+    for (Cloud& cloud : clouds) cloud.owner.reset();
+  }
+  return to_frames(std::move(batch));
+}
+
+nb::tuple from_reply(const Reply& reply, Handover handover) {
+  const auto seconds = [](Seconds time) { return time.count(); };
+  const Timings& spent = reply.timings;
+  return nb::make_tuple(
+      to_python(reply, handover), name_of(reply.transport),
+      nb::make_tuple(seconds(spent.decode), seconds(spent.queue), seconds(spent.compute)));
+}
+
+nb::tuple call(Client& client, Batch batch, const RequestOptions& options, Handover handover) {
+  const std::vector<Frame> frames = to_copied_frames(std::move(batch));
+  return from_reply(without_gil([&] { return client(frames, options); }), handover);
+}
+
+Pending submit(Client& client, Batch batch, const RequestOptions& options) {
+  const std::vector<Frame> frames = to_copied_frames(std::move(batch));
+  return without_gil([&] { return client.submit(frames, options); });
+}
+
+nb::tuple describe_remote(const std::string& address, const ClientOptions& options) {
+  const ServerInfo info = without_gil([&] { return describe_server(address, options); });
+  return nb::make_tuple(info.version, info.device, info.presets, info.models, info.limits);
+}
+
+}  // namespace
+
+void bind_client(nb::module_& module) {
+  using namespace nb::literals;
+  translate<ServiceError>("ServiceError");
+  translate<Unavailable>("Unavailable");
+  translate<DeadlineExceeded>("DeadlineExceeded");
+  translate<UsedAfterFork>("UsedAfterFork");
+
+  nb::class_<ClientOptions>(module, "ClientOptions")
+      .def(nb::new_(&client_options), "timeout"_a, "tls"_a.none(), "wait_for_ready"_a,
+           "shared_memory"_a, "max_in_flight"_a);
+  nb::class_<RequestOptions>(module, "RequestOptions")
+      .def(nb::new_(&request_options), "timeout"_a.none(), "gpu"_a.none(), "stream"_a);
+  nb::class_<Pending>(module, "Pending").def("get", [](Pending& pending, Handover handover) {
+    return from_reply(without_gil([&] { return pending.get(); }), handover);
+  });
+  nb::class_<Client>(module, "Client")
+      .def(nb::init<std::string, const Spec&, ClientOptions>())
+      .def("call", call)
+      .def("submit", submit);
+  module.def("describe_server", describe_remote);
+  module.def("check_health", check_health, nb::call_guard<nb::gil_scoped_release>());
+}
+
+}  // namespace pillarize::python

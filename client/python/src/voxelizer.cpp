@@ -1,0 +1,83 @@
+#include "pillarize/voxelizer.hpp"
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "arrays.hpp"
+#include "pillarize/compact.hpp"
+#include "pillarize/io/frame_file.hpp"
+#include "pillarize/scatter.hpp"
+#include "pillarize/sweeps.hpp"
+
+namespace pillarize::python {
+namespace {
+
+nb::tuple voxelize(Voxelizer& voxelizer, Batch batch, std::uintptr_t stream, Handover handover,
+                   bool compact) {
+  const std::vector<Frame> frames = to_frames(std::move(batch));
+  const CallOptions options{.stream = reinterpret_cast<Stream>(stream), .compact = compact};
+  return to_python(without_gil([&] { return voxelizer(frames, options); }), handover);
+}
+
+nb::tuple expand_result(const Spec& stated, const Tensors& tensors, const Counts& counts) {
+  const ResolvedSpec spec = resolve(stated);
+  const Result compact = to_result(tensors, counts, spec.grid_size);
+  const Pool pool = host_pool();
+  return to_python(without_gil([&] { return expand(spec, compact, pool); }));
+}
+
+nb::object scatter_rows(const Tensor& features, const Tensor& coords, const GridSize& grid_size,
+                        std::int64_t frames, bool channels_last, std::uintptr_t stream,
+                        Handover handover) {
+  const Canvas canvas{.grid_size = grid_size, .frames = frames, .channels_last = channels_last};
+  const Tensor out = without_gil([&] {
+    Tensor queued = scatter(features, coords, canvas, reinterpret_cast<Stream>(stream));
+    if (handover == Handover::unordered) synchronize(queued.device);
+    return queued;
+  });
+  return to_python(out, handover);
+}
+
+/// A sweep's own transform, its pose and its stamp.
+using Sweep = std::tuple<std::optional<std::vector<double>>, std::vector<double>, std::int64_t>;
+
+/// The transform and time lag of each sweep, newest first. The points themselves stay in Python.
+auto place_sweeps(const std::vector<Sweep>& oldest_first) {
+  Sweeps sweeps(oldest_first.size());
+  Frame frame;
+  for (const auto& [transform, pose, stamp_ns] : oldest_first) {
+    Cloud cloud;
+    if (transform) cloud.transform = io::to_transform(*transform);
+    frame = sweeps.push(std::move(cloud), io::to_transform(pose), stamp_ns);
+  }
+  std::vector<std::pair<std::optional<Transform>, double>> places;
+  places.reserve(frame.clouds.size());
+  for (const Cloud& cloud : frame.clouds) places.emplace_back(cloud.transform, cloud.time_lag);
+  return places;
+}
+
+}  // namespace
+
+void bind_voxelizer(nb::module_& module) {
+  nb::class_<Voxelizer>(module, "Voxelizer")
+      .def(
+          "__init__",
+          [](Voxelizer* self, const Spec& spec, std::string_view device, int threads) {
+            new (self) Voxelizer(spec, Device::parse(device), threads);
+          },
+          nb::call_guard<nb::gil_scoped_release>())
+      .def_prop_ro("device", [](const Voxelizer& self) { return self.device().name(); })
+      .def("run", voxelize);
+  module.def("describe", [](std::string_view device) { return describe(Device::parse(device)); });
+  module.def("expand", expand_result);
+  module.def("scatter", scatter_rows);
+  module.def("make_pose", make_pose);
+  module.def("place_sweeps", place_sweeps);
+}
+
+}  // namespace pillarize::python
