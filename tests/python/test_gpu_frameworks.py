@@ -1,0 +1,141 @@
+"""Tensors on a GPU: each framework gets its own back, in the order of its streams."""
+
+import gc
+import os
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import pillarize
+from expectations import assert_same, assert_same_bytes
+
+pytestmark = pytest.mark.usefixtures("gpu")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+SPEC = pillarize.Spec("kitti", layout="openpcdet", point_map=True)
+on_cpu = pillarize.Voxelizer(SPEC, device="cpu")
+
+
+def pytorch():
+    torch = pytest.importorskip("torch")
+    return SimpleNamespace(
+        upload=lambda array: torch.tensor(array, device="cuda"),
+        download=lambda tensor: tensor.cpu().numpy(),
+        on_gpu=lambda tensor: tensor.is_cuda,
+        new_stream=lambda: torch.cuda.stream(torch.cuda.Stream()),
+        late=lambda tensor: (torch.cuda._sleep(50_000_000), tensor.clone())[1],
+    )
+
+
+def cupy():
+    cp = pytest.importorskip("cupy")
+    sleep = cp.RawKernel(
+        'extern "C" __global__ void f() { for (auto t = clock64(); clock64() - t < 50000000;); }',
+        "f",
+    )
+    return SimpleNamespace(
+        upload=cp.asarray,
+        download=lambda array: array.get(),
+        on_gpu=lambda array: isinstance(array, cp.ndarray),
+        new_stream=lambda: cp.cuda.Stream(non_blocking=True),
+        late=lambda array: (sleep((1,), (1,), ()), array.copy())[1],
+    )
+
+
+def jax():
+    jx = pytest.importorskip("jax")
+    weights = jx.numpy.full((8192, 8192), 1e-4)
+
+    @jx.jit
+    def late(array, weights):
+        for _ in range(8):
+            weights = weights @ weights
+        return jx.numpy.where(weights.sum() >= 0, array, 0)
+
+    return SimpleNamespace(
+        upload=jx.numpy.asarray,
+        download=np.asarray,
+        on_gpu=lambda array: array.device.platform == "gpu",
+        new_stream=lambda: jx.default_device(jx.devices()[0]),
+        late=lambda array: late(array, weights),
+    )
+
+
+@pytest.fixture(scope="module", params=[pytorch, cupy, jax])
+def framework(request, gpu):
+    """`late` copies an array on the current stream, tens of milliseconds from now."""
+    return request.param()
+
+
+@pytest.fixture(params=["local", "tcp", "unix"])
+def voxelize(request):
+    if request.param == "local":
+        return pillarize.Voxelizer(SPEC)
+    return pillarize.Client(request.getfixturevalue("addresses")[request.param], SPEC)
+
+
+def test_results_are_the_frameworks_and_on_its_gpu(framework, voxelize, scan):
+    points, wide = framework.upload(scan), framework.upload(np.pad(scan, [(0, 0), (1, 1)]))
+    for tensor in (points, wide[:, 1:5]):
+        out = voxelize([tensor, points[:0], points[:99]])
+        assert all(map(framework.on_gpu, (out.voxels, out.coords, out.num_pillars)))
+        assert_same(out, on_cpu([scan, scan[:0], scan[:99]]), framework.download)
+    for array in (scan[:0], scan.astype(np.float16)):
+        assert_same(voxelize(framework.upload(array)), on_cpu(array), framework.download)
+
+
+def test_the_servers_own_gpu_takes_no_copy(framework, addresses, scan):
+    reply = pillarize.Client(addresses["unix"], SPEC)(framework.upload(scan))
+    assert reply.transport == "device_memory"
+
+
+def test_points_still_being_written_are_waited_for(framework, voxelize, scan):
+    for index in range(3):
+        with framework.new_stream():
+            out = voxelize(framework.late(framework.upload(scan[index:])))
+            assert_same(out, on_cpu(scan[index:]), framework.download)
+
+
+@pytest.mark.parametrize("other_stream", [False, True])
+def test_a_dropped_result_is_not_overwritten_while_it_is_read(
+    framework, voxelize, scan, other_stream
+):
+    first, second = framework.upload(scan), framework.upload(scan[::-1].copy())
+    expected = on_cpu(scan).voxels
+    for _ in range(3):
+        with framework.new_stream():
+            copied = framework.late(voxelize(first).voxels)
+            if other_stream:
+                with framework.new_stream():
+                    voxelize(second)
+            else:
+                voxelize(second)
+            assert_same_bytes(framework.download(copied), expected)
+
+
+def test_a_held_tensor_never_changes(framework, scan):
+    voxelize = pillarize.Voxelizer(SPEC)
+    held = voxelize(framework.upload(scan)).voxels
+    for index in range(1, 9):
+        voxelize(framework.upload(scan[index:]))
+    del voxelize
+    gc.collect()
+    pillarize.Voxelizer(SPEC)(framework.upload(scan[9:]))
+    assert_same_bytes(framework.download(held), on_cpu(scan).voxels)
+
+
+def test_scatter_on_a_stream(framework, scan):
+    out = on_cpu(scan)
+    features = out.voxels[:, 0].copy()
+    with framework.new_stream():
+        coords = framework.upload(out.coords)
+        late = framework.late(framework.upload(features))
+        canvas = framework.download(pillarize.scatter(late, coords, out.grid_size, 1))
+    assert_same_bytes(canvas, pillarize.scatter(features, out.coords, out.grid_size, 1))
+
+
+def test_a_given_device_decides_where_the_work_runs(framework, scan):
+    assert_same(pillarize.Voxelizer(SPEC, device="cuda")(scan), on_cpu(scan))
+    with pytest.raises(pillarize.InvalidArgument, match="cuda"):
+        on_cpu(framework.upload(scan))
