@@ -1,7 +1,6 @@
 #include "pillarize/io/config.hpp"
 
 #include <algorithm>
-#include <ranges>
 
 #include "pillarize/io/file.hpp"
 #include "pillarize/io/text.hpp"
@@ -40,12 +39,6 @@ Spec to_spec(const YAML::Node& root) {
     set_key(spec, name, key == keys.end() ? "" : to_text(value, *key));
   }
   return spec;
-}
-
-std::vector<std::string> split(const std::string& text) {
-  std::vector<std::string> items;
-  for (const auto item : std::views::split(text, ',')) items.emplace_back(item.begin(), item.end());
-  return items;
 }
 
 /// YAML 1.1, which PyYAML follows, takes 1e-05 for a word and 1.0e-05 for a number.

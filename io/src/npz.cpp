@@ -83,12 +83,17 @@ StoredResult parse_result(const Bytes& file) {
   }
   StoredResult stored{.spec = parse_spec(text_member(arrays, "spec")),
                       .source = text_member(arrays, "source")};
+  const ResolvedSpec spec = resolve(stored.spec);
   Result& result = stored.result;
   result.coords = member(arrays, "coords", ScalarType::int32, {-1, 4});
   result.num_points = member(arrays, "num_points", ScalarType::int32, {result.coords.shape[0]});
   result.num_pillars = member(arrays, "num_pillars", ScalarType::int32, {-1});
-  if (arrays.contains("voxels")) result.voxels = arrays.at("voxels");
-  if (arrays.contains("point_to_pillar")) {
+  if (spec.layout != Layout::dynamic) {
+    Shape shape{result.coords.shape[0], std::ssize(spec.channels)};
+    if (spec.layout != Layout::mean) shape.insert(shape.begin() + 1, spec.max_points);
+    result.voxels = member(arrays, "voxels", spec.dtype, shape);
+  }
+  if (spec.point_map) {
     result.point_to_pillar = member(arrays, "point_to_pillar", ScalarType::int32, {-1});
   }
   std::ranges::copy(member(arrays, "grid_size", ScalarType::int64, {3}).values<std::int64_t>(),

@@ -64,18 +64,18 @@ void add_tree(Street& street, Random& random, double x, double y) {
   street.push_back({x, y, crown, crown, 2, 6, 0.35, 0, true, 1});
 }
 
-/// Houses, some behind a hedge, with gaps between them and a crossing street ahead.
+/// Houses both ways from a crossing street, with gaps between them, and some behind a hedge.
 void add_houses(Street& street, Random& random, double side, double crossing_x) {
-  for (double x = -reach; x < reach;) {
-    const double half = random.between(4, 10);
-    const double front = random.between(13, 24);
-    const double height = random.between(4, 12);
-    x += half;
-    if (std::abs(x - crossing_x) > half + 8) {
+  for (const double way : {-1, 1}) {
+    for (double x = crossing_x + way * 9; std::abs(x) < reach;) {
+      const double half = random.between(3.5, 7);
+      const double front = random.between(13, 26);
+      const double height = random.between(4, 12);
+      x += way * half;
       street.push_back({x, side * (front + 5), half, 5, 0, height, random.between(0.2, 0.6)});
-      if (front > 18) street.push_back({x, side * 12, half - 1, 0.6, 0, 1, 0.4, 0, false, 0.4});
+      if (front > 19) street.push_back({x, side * 12, half - 1, 0.6, 0, 1, 0.4, 0, false, 0.4});
+      x += way * (half + random.between(1, 8));
     }
-    x += half + random.between(1, 8);
   }
 }
 
@@ -87,7 +87,7 @@ void add_side(Street& street, Random& random, double side, double crossing_x) {
   for (int bay = -12; bay <= 12; ++bay) {
     const double x = bay * 6.5 + random.between(-0.6, 0.6);
     if (std::abs(x - crossing_x) < 9) continue;
-    if (random.chance(0.4)) add_car(street, random, x, side * (kerb_y - 1.2));
+    if (random.chance(0.55)) add_car(street, random, x, side * (kerb_y - 1.2));
     if (std::abs(x) > 8 && random.chance(0.12)) add_car(street, random, x, side > 0 ? 3.3 : -0.2);
     if (random.chance(0.3)) add_tree(street, random, x + 2, side * (kerb_y + 1.5));
     if (bay % 4 == 1) street.push_back({x, side * (kerb_y + 0.4), 0.08, 0.08, 0, 7, 0.5, 0, true});
@@ -188,7 +188,7 @@ std::vector<float> street_scene(const SceneOptions& options) {
   }
   Random random(options.seed);
   Street street;
-  const double crossing_x = random.between(18, 45);
+  const double crossing_x = random.between(28, 48);
   for (const double side : {-1, 1}) add_side(street, random, side, crossing_x);
 
   // Some rays meet nothing, so more are cast than are wanted, and the returns are thinned evenly.

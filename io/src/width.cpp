@@ -1,6 +1,6 @@
 // A headerless scan shows its width in its values: each column has its own spread of signs and
 // magnitudes, so a value's position modulo the true width says much about the value, and its
-// position modulo another number says less. The order of the points plays no part.
+// position modulo another number says less. That holds for any order of the points.
 
 #include <algorithm>
 #include <array>
@@ -23,8 +23,8 @@ constexpr std::size_t most_blocks = 16;
 constexpr std::size_t fewest_blocks = 3;
 /// Below this many bits a value, the columns are all alike and show nothing.
 constexpr double least_information = 0.15;
-/// Two columns whose distributions are further apart than this hold different quantities.
-constexpr double unlike = 0.6;
+/// Columns whose distributions are closer than this hold the same quantity.
+constexpr double alike = 0.3;
 
 /// Values fall into kinds by sign, magnitude and wholeness. The first two stand for no return.
 constexpr std::size_t non_finite = 0;
@@ -33,12 +33,14 @@ constexpr int magnitudes = 16;
 constexpr std::size_t kinds = 2 + 4 * magnitudes;
 using Histogram = std::array<int, kinds>;
 
+bool is_whole(float value) { return value == std::trunc(value); }
+
 std::uint8_t kind_of(float value) {
   if (!std::isfinite(value)) return non_finite;
   if (value == 0) return zero;
   const int exponent = static_cast<int>((std::bit_cast<std::uint32_t>(value) >> 23U) & 0xffU) - 127;
   const int magnitude = std::clamp(exponent + 6, 0, magnitudes - 1);
-  return 2 + 4 * magnitude + (value < 0 ? 2 : 0) + (value == std::trunc(value) ? 1 : 0);
+  return 2 + 4 * magnitude + (value < 0 ? 2 : 0) + (is_whole(value) ? 1 : 0);
 }
 
 std::vector<std::uint8_t> sample_kinds(std::span<const float> values) {
@@ -73,13 +75,11 @@ double entropy(const std::vector<Histogram>& columns) {
   return nats / columns.size() / std::log(2.0);
 }
 
-/// The total variation distance between two columns, leaving out points with no return, which a
-/// sensor that fires its beams in turn may put in every second row.
+/// The total variation distance between two columns, 0 to 1, without missing returns.
 double distance(const Histogram& a, const Histogram& b) {
   const double in_a = std::accumulate(a.begin() + zero + 1, a.end(), 0);
   const double in_b = std::accumulate(b.begin() + zero + 1, b.end(), 0);
-  if (in_a == 0 && in_b == 0) return 0;
-  if (in_a == 0 || in_b == 0) return (in_a == 0 ? a : b)[zero] > 0 ? 1 : 0;
+  if (in_a == 0 || in_b == 0) return in_a == in_b ? 0 : 1;
   double sum = 0;
   for (std::size_t kind = zero + 1; kind < kinds; ++kind) {
     sum += std::abs(a[kind] / in_a - b[kind] / in_b);
@@ -87,12 +87,34 @@ double distance(const Histogram& a, const Histogram& b) {
   return sum / 2;
 }
 
-/// Whether each row is two points. Only x and y can tell: z differs between alternating beams.
-bool doubled(const std::vector<Histogram>& columns) {
+/// Whether the two halves of most rows lie in one direction, as they do when a sensor fires upper
+/// and lower beams in turn. Such halves have little else in common.
+bool same_bearings(std::span<const float> values, std::size_t width) {
+  constexpr std::size_t samples = 300;
+  const std::size_t rows = values.size() / width;
+  std::size_t pairs = 0;
+  std::size_t parallel = 0;
+  for (std::size_t i = 0; i < samples; ++i) {
+    const float* a = &values[i * rows / samples * width];
+    const float* b = a + width / 2;
+    const float ahead = a[0] * b[0] + a[1] * b[1];
+    const float aside = std::abs(a[0] * b[1] - a[1] * b[0]);
+    if (!(std::abs(ahead) + aside > 0)) continue;
+    ++pairs;
+    // In a narrow sector, counts such as intensity and ring can line up with x and y by chance.
+    const bool one_sort = is_whole(a[0]) == is_whole(b[0]) && is_whole(a[1]) == is_whole(b[1]);
+    if (one_sort && aside * 4 < ahead) ++parallel;
+  }
+  return parallel * 10 > pairs * 8;
+}
+
+/// Whether each row is really two points.
+bool doubled(std::span<const float> values, const std::vector<Histogram>& columns) {
   const std::size_t half = columns.size() / 2;
-  return columns.size() % 2 == 0 && half >= narrowest &&
-         (distance(columns[0], columns[half]) + distance(columns[1], columns[half + 1])) / 2 <
-             unlike;
+  if (columns.size() % 2 != 0 || half < narrowest) return false;
+  const auto similar = [](auto& a, auto& b) { return distance(a, b) < alike; };
+  return std::equal(columns.begin() + half, columns.end(), columns.begin(), similar) ||
+         same_bearings(values, columns.size());
 }
 
 }  // namespace
@@ -109,7 +131,7 @@ std::size_t detect_width(std::span<const float> values) {
       best = std::move(columns);
     }
   }
-  return doubled(best) ? best.size() / 2 : best.size();
+  return doubled(values, best) ? best.size() / 2 : best.size();
 }
 
 }  // namespace pillarize::io

@@ -28,7 +28,8 @@ struct StoredResult {
 void write_result(const std::filesystem::path& path, const Result& result, const ResolvedSpec& spec,
                   std::string_view source = {});
 
-/// Reads what write_result() wrote, and verifies its checksums. Throws InvalidArgument.
+/// Reads what write_result() wrote, and checks it against its checksums and its spec. Throws
+/// InvalidArgument.
 StoredResult parse_result(const Bytes& file);
 StoredResult read_result(const std::filesystem::path& path, const Allocator& allocator = {});
 

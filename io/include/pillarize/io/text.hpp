@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace pillarize::io {
 
@@ -16,6 +18,18 @@ std::string join(const Texts& texts, std::string_view separator = ",") {
     before = separator;
   }
   return joined;
+}
+
+/// The items between commas, without the spaces around them. Empty text has none.
+inline std::vector<std::string> split(std::string_view text) {
+  std::vector<std::string> items;
+  for (std::size_t start = 0; !text.empty() && start <= text.size();) {
+    const std::size_t end = std::min(text.find(',', start), text.size());
+    std::string& item = items.emplace_back(text.substr(start, end - start));
+    item.erase(item.find_last_not_of(' ') + 1).erase(0, item.find_first_not_of(' '));
+    start = end + 1;
+  }
+  return items;
 }
 
 /// The number that is all of `text`, in any locale.
