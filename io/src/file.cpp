@@ -1,7 +1,7 @@
 #include "pillarize/io/file.hpp"
 
 #include <fcntl.h>
-#include <libdeflate.h>
+#include <isa-l/crc.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -60,6 +60,14 @@ File claim(const std::filesystem::path& path) {
   }
 }
 
+/// Where the file system can do it, this saves it accounting for each block as it is written, which
+/// on ext4 is a third of the cost. A failure that matters will fail the write too.
+void reserve(const File& file, std::span<const std::span<const std::byte>> parts) {
+  off_t size = 0;
+  for (const auto part : parts) size += std::ssize(part);
+  ::fallocate(file.descriptor(), 0, 0, size);
+}
+
 void write_all(const File& file, std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
     bytes = bytes.subspan(
@@ -112,6 +120,7 @@ void write_file(const std::filesystem::path& path,
   try {
     const File file = claim(partial);
     try {
+      reserve(file, parts);
       for (const auto part : parts) write_all(file, part);
       // NFS reports a full disk on close. Closing a copy asks it, and keeps the lock.
       checked([&] { return ::close(::dup(file.descriptor())); });
@@ -126,8 +135,7 @@ void write_file(const std::filesystem::path& path,
 }
 
 std::uint32_t checksum(std::span<const std::byte> bytes, std::uint32_t crc) {
-  // libdeflate takes a null pointer as a request to start again.
-  return bytes.empty() ? crc : libdeflate_crc32(crc, bytes.data(), bytes.size());
+  return crc32_gzip_refl(crc, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
 }
 
 bool has_suffix(const std::filesystem::path& path, std::string_view suffix) {

@@ -1,13 +1,12 @@
 #include "zip.hpp"
 
-#include <libdeflate.h>
+#include <isa-l/igzip_lib.h>
 
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <deque>
 #include <memory>
-#include <new>
 #include <string_view>
 
 #include "pillarize/io/text.hpp"
@@ -135,17 +134,20 @@ std::vector<Entry> read_directory(std::string_view text) {
   return entries;
 }
 
-Bytes inflate(const Entry& entry, std::string_view packed) {
-  const std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor*)> inflater(
-      libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
-  if (!inflater) throw std::bad_alloc();
+Bytes inflate(const Entry& entry, std::span<std::byte> packed) {
+  if (entry.size >= wide || packed.size() >= wide) {
+    throw InvalidArgument("member " + excerpt(entry.name) + " is compressed, and over 4 GiB");
+  }
   if (entry.size <= packed.size() * best_deflate_ratio) {
     Bytes bytes = allocate(entry.size);
-    if (libdeflate_deflate_decompress(inflater.get(), packed.data(), packed.size(),
-                                      bytes.data.data(), entry.size,
-                                      nullptr) == LIBDEFLATE_SUCCESS) {
+    const auto state = std::make_unique<inflate_state>();
+    isal_inflate_init(state.get());
+    state->next_in = reinterpret_cast<std::uint8_t*>(packed.data());
+    state->avail_in = packed.size();
+    state->next_out = reinterpret_cast<std::uint8_t*>(bytes.data.data());
+    state->avail_out = entry.size;
+    if (isal_inflate_stateless(state.get()) == ISAL_DECOMP_OK && state->avail_out == 0)
       return bytes;
-    }
   }
   throw InvalidArgument("member " + excerpt(entry.name) + " cannot be unpacked");
 }
@@ -156,10 +158,9 @@ Bytes extract(const Bytes& file, const Entry& entry) {
   }
   const Record local = Record(file.text()).record(entry.offset, local_signature);
   const std::uint64_t start = local_bytes + local.number(26, 2) + local.number(28, 2);
-  const std::string_view packed = local.text(start, entry.packed_size);
-  Bytes bytes = entry.method == deflated
-                    ? inflate(entry, packed)
-                    : Bytes{file.data.subspan(entry.offset + start, packed.size()), file.owner};
+  const std::size_t size = local.text(start, entry.packed_size).size();
+  const auto packed = file.data.subspan(entry.offset + start, size);
+  Bytes bytes = entry.method == deflated ? inflate(entry, packed) : Bytes{packed, file.owner};
   if (checksum(bytes.data) != entry.crc) {
     throw InvalidArgument("member " + excerpt(entry.name) + " fails its checksum");
   }
