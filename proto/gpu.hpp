@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "pillarize/device.hpp"
+#include "pillarize/memory.hpp"
+#include "proto/descriptor.hpp"
+#include "proto/pieces.hpp"
+
+struct CUevent_st;
+
+/// What the transports need of CUDA. Each call leaves the thread's current context as it was, and
+/// throws ResourceExhausted or a DeviceError. `device` is always a GPU.
+namespace pillarize::wire::gpu {
+
+/// The same text in every process that sees this GPU, whatever its number there.
+std::string uuid(Device device);
+
+/// The size of shared device memory is a multiple of this.
+std::size_t granularity(Device device);
+
+/// Zeroed device memory, and the descriptor by which another process can map it.
+Block create_shared(std::size_t bytes, Device device, Descriptor& shared);
+Block open_shared(const Descriptor& shared, std::size_t bytes, Device device);
+
+/// The same host memory, pinned while the returned block lives, where the platform can do that.
+Block pin(const Block& memory, std::size_t bytes, Device device);
+
+/// Copies host bytes to the device, in the stream's order, and waits.
+void upload(Bytes from, void* to, Device device, Stream stream);
+
+/// A stream that does not wait for the default one.
+std::shared_ptr<CUstream_st> make_stream(Device device);
+
+/// The work queued on a stream so far, or null if there is none. Dropping it waits for that work.
+using Fence = std::shared_ptr<CUevent_st>;
+Fence fence(Device device, Stream stream);
+bool passed(const Fence& fence);
+
+}  // namespace pillarize::wire::gpu

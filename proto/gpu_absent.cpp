@@ -1,0 +1,21 @@
+#include "pillarize/error.hpp"
+#include "proto/gpu.hpp"
+
+namespace pillarize::wire::gpu {
+namespace {
+
+[[noreturn]] void absent() { throw DeviceUnavailable("this build of pillarize has no CUDA"); }
+
+}  // namespace
+
+std::string uuid(Device) { absent(); }
+std::size_t granularity(Device) { absent(); }
+Block create_shared(std::size_t, Device, Descriptor&) { absent(); }
+Block open_shared(const Descriptor&, std::size_t, Device) { absent(); }
+Block pin(const Block&, std::size_t, Device) { absent(); }
+void upload(Bytes, void*, Device, Stream) { absent(); }
+std::shared_ptr<CUstream_st> make_stream(Device) { absent(); }
+Fence fence(Device, Stream) { absent(); }
+bool passed(const Fence&) { absent(); }
+
+}  // namespace pillarize::wire::gpu

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "pillarize/memory.hpp"
+
+namespace google::protobuf {
+class MessageLite;
+}
+
+/// Protobuf messages whose large `bytes` fields, or blobs, never pass through a std::string.
+namespace pillarize::wire {
+
+using Bytes = std::span<const std::byte>;
+
+/// A received message, in however many parts it came.
+using Parts = std::span<const Bytes>;
+
+/// Bytes, and what keeps them alive.
+struct Piece {
+  Bytes bytes{};
+  std::shared_ptr<const void> owner{};
+};
+
+/// A message to send: these, one after another.
+using Pieces = std::vector<Piece>;
+
+struct Blob {
+  int field = 0;
+  Piece piece{};
+};
+
+/// The most that a message may hold outside its blobs. Parsed, it is up to 100 times larger.
+inline constexpr std::size_t max_header_bytes = std::size_t{2} << 20U;
+
+/// Parses all but the top-level `blob_fields` into `header`. Only then does it ask `allocator`, at
+/// most once, for a block, and copy the blobs there, each aligned to 64. They are returned in the
+/// order they came. Throws InvalidArgument, or ResourceExhausted past max_header_bytes.
+std::vector<Blob> parse(Parts message, google::protobuf::MessageLite& header,
+                        std::initializer_list<int> blob_fields, const Allocator& allocator);
+
+/// `header` followed by the blobs, which are borrowed.
+Pieces serialize(const google::protobuf::MessageLite& header, std::span<const Blob> blobs = {});
+
+/// Rounds up to the alignment of blobs.
+constexpr std::size_t aligned(std::size_t bytes) { return (bytes + 63) / 64 * 64; }
+
+}  // namespace pillarize::wire
