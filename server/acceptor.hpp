@@ -1,0 +1,39 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <map>
+#include <thread>
+#include <vector>
+
+#include "server/engine.hpp"
+#include "server/listener.hpp"
+
+namespace pillarize::server {
+
+/// Accepts connections, up to their limit, on a thread of its own. Dropping it closes the listeners.
+class Acceptor {
+ public:
+  /// Takes a non-blocking socket, and closes it when the connection ends. What it throws is logged.
+  using Handler = std::function<void(const Listener& listener, wire::Descriptor connection)>;
+
+  Acceptor(Engine& engine, std::vector<Listener> listeners, Handler handler);
+  ~Acceptor();
+
+ private:
+  void run();
+  void accept(const Listener& listener);
+  bool has_room();
+
+  Engine& engine_;
+  std::vector<Listener> listeners_;
+  Handler handler_;
+  /// gRPC tells nobody when it closes a connection. One is open while its descriptor has its inode.
+  std::map<int, ino_t> connections_;
+  Clock::time_point next_warning_{};
+  wire::Descriptor stop_;
+  std::jthread thread_;
+};
+
+}  // namespace pillarize::server

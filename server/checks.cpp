@@ -1,0 +1,40 @@
+#include "server/checks.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace pillarize::server {
+
+std::string setting_of(const Limits& limits, std::int64_t Limits::* limit) {
+  const std::string_view name = std::ranges::find(limit_keys, limit, &LimitKey::member)->name;
+  return "--" + std::string(name) + "=" + std::to_string(limits.*limit);
+}
+
+void check_limit(const Limits& limits, std::int64_t Limits::* limit, std::size_t amount,
+                 std::string_view what) {
+  if (std::cmp_less_equal(amount, limits.*limit)) return;
+  throw ResourceExhausted("the request needs " + std::to_string(amount) + " " + std::string(what) +
+                          ", which is past the server's limit " + setting_of(limits, limit));
+}
+
+Capacity check_batch(const Limits& limits, const ResolvedSpec& spec,
+                     std::span<const Frame> frames) {
+  check_limit(limits, &Limits::frames, frames.size(), "frames");
+  check_limit(limits, &Limits::fields, spec.fields.size(), "fields");
+  // Clouds in shared memory have no message to bound them, and may all view the same bytes.
+  std::size_t bytes = 0;
+  for (const Frame& frame : frames) {
+    for (const Cloud& cloud : frame.clouds) {
+      check_limit(limits, &Limits::fields, cloud.fields.size(), "fields in a cloud");
+      bytes += cloud.data.size();
+    }
+  }
+  check_limit(limits, &Limits::request_bytes, bytes, "bytes of points");
+
+  const Capacity needed = capacity(spec, frames);
+  check_limit(limits, &Limits::points, needed.points, "points");
+  check_limit(limits, &Limits::output_bytes, needed.total_bytes, "bytes of output");
+  return needed;
+}
+
+}  // namespace pillarize::server

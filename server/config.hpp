@@ -1,0 +1,42 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "pillarize/device.hpp"
+#include "pillarize/spec.hpp"
+#include "server/limits.hpp"
+
+namespace pillarize::server {
+
+/// PEM text. Without a certificate there is no TLS, and without `client_ca` no mutual TLS.
+struct TlsConfig {
+  std::string cert{};
+  std::string key{};
+  std::string client_ca{};
+};
+
+struct Config {
+  /// Each is "host:port" or "unix:PATH". Port 0 takes a free one.
+  std::vector<std::string> listen{"127.0.0.1:50051"};
+  /// For TCP addresses only. A Unix socket is guarded by its mode.
+  TlsConfig tls{};
+  bool allow_plaintext = false;
+  unsigned socket_mode = 0600;
+
+  /// "host:port" for Prometheus, or empty.
+  std::string metrics{};
+  bool allow_public_metrics = false;
+
+  Device device{};
+  /// 0 picks a number that suits the device.
+  int workers = 0;
+  std::map<std::string, Spec> models{};
+  Limits limits{};
+  /// How long a stopping server waits for the requests in hand.
+  std::chrono::seconds drain_timeout{25};
+};
+
+}  // namespace pillarize::server

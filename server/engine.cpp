@@ -1,0 +1,265 @@
+#include "server/engine.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "pillarize/service_error.hpp"
+#include "server/checks.hpp"
+#include "server/log.hpp"
+
+namespace pillarize::server {
+namespace {
+
+/// No connection takes more than this part of the requests or the memory in hand.
+constexpr std::size_t shares = 4;
+/// What a decoded cloud's description is taken to occupy, for each of its fields.
+constexpr std::size_t bytes_per_field = 128;
+
+int worker_count(const Config& config) {
+  if (config.workers > 0) return config.workers;
+  // One each to upload, run and download, and one to spare.
+  if (config.device.is_cuda()) return 4;
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? std::min(CPU_COUNT(&cores), 16) : 16;
+}
+
+Budget shared_out(std::size_t total) { return {total, std::max<std::size_t>(total / shares, 1)}; }
+
+/// The most that the result can take of the engine's memory.
+std::size_t result_bytes(const Job& job, const Capacity& needed) {
+  if (job.options.allocator) return 0;
+  if (!job.options.compact) return needed.total_bytes;
+  const std::size_t unpadded = needed.points * job.spec.fields.size() * sizeof(float);
+  return needed.total_bytes - needed.voxel_bytes + std::min(needed.voxel_bytes, unpadded);
+}
+
+std::size_t description_bytes(const Job& job) {
+  std::size_t bytes = 0;
+  for (const Frame& frame : job.frames) {
+    for (const Cloud& cloud : frame.clouds) {
+      bytes += sizeof(Cloud) + cloud.fields.size() * bytes_per_field;
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+/// A request's place among those in hand, and its part of their memory.
+class Engine::Ticket {
+ public:
+  Ticket(const Engine& engine, const std::string& client)
+      : limits_(engine.config_.limits),
+        place_(engine.requests_, client),
+        memory_(engine.memory_, client) {}
+
+  /// Takes the place, if it has not yet, and makes its part `bytes`.
+  void hold(std::size_t bytes) {
+    check_limit(limits_, &Limits::memory_bytes, bytes, "bytes of memory");
+    if (!place_.resize(1)) overloaded(&Limits::requests);
+    if (!memory_.resize(bytes)) overloaded(&Limits::memory_bytes);
+  }
+
+ private:
+  [[noreturn]] void overloaded(std::int64_t Limits::* limit) const {
+    throw Unavailable("the server is overloaded: it is at " + setting_of(limits_, limit) +
+                      ", or at this connection's share of that; try again after a pause");
+  }
+
+  Limits limits_;
+  Budget::Claim place_;
+  Budget::Claim memory_;
+};
+
+struct Engine::Task {
+  Request request;
+  Job job{};
+  std::shared_ptr<Ticket> ticket{};
+  std::size_t input_bytes = 0;
+  Clock::time_point admitted{};
+  Outcome outcome{};
+};
+
+Engine::Engine(Config config, std::function<void(const std::string&)> on_device_lost)
+    : config_(std::move(config)),
+      on_device_lost_(std::move(on_device_lost)),
+      requests_(shared_out(config_.limits.requests)),
+      memory_(shared_out(config_.limits.memory_bytes)),
+      shared_memory_(config_.limits.shared_bytes, config_.limits.client_shared_bytes),
+      pool_(config_.device.is_cuda() ? Pool::Kind::pinned : Pool::Kind::host, config_.device,
+            config_.limits.memory_bytes / 8),
+      metrics_([this] { return load(); }) {
+  require_device(config_.device);
+  config_.workers = worker_count(config_);
+  for (int i = 0; i < config_.workers; ++i) {
+    idle_.push_back(&workers_.emplace_back(config_.device, config_.limits));
+    warm(*idle_.back());
+  }
+  for (int i = 0; i < config_.workers; ++i) threads_.emplace_back([this] { work(); });
+}
+
+Engine::~Engine() {
+  {
+    const std::lock_guard lock(mutex_);
+    destroying_ = true;
+  }
+  wake_.notify_all();
+}
+
+/// CUDA loads each kernel when it is first launched, which takes longer than a hundred frames.
+void Engine::warm(Worker& worker) {
+  std::vector<Spec> specs{{.preset = "kitti"}};
+  for (const auto& model : config_.models) specs.push_back(model.second);
+  for (const Spec& spec : specs) {
+    const ResolvedSpec resolved = resolve(merge(spec, {.fixed_shape = false}));
+    const std::vector<float> points(1024 * resolved.fields.size());
+    const Frame frame = Cloud::packed(points, resolved.fields);
+    for (const bool compact : {false, true}) {
+      worker.voxelize(resolved, {&frame, 1}, {.allocator = pool_, .compact = compact});
+    }
+  }
+}
+
+void Engine::submit(Request request) {
+  auto task = std::make_unique<Task>(Task{.request = std::move(request)});
+  try {
+    admit(*task);
+  } catch (...) {
+    fail(*task);
+    finish(std::move(task));
+    return;
+  }
+
+  std::unique_lock lock(mutex_);
+  if (task->request.may_block && queue_.empty() && !idle_.empty()) {
+    Worker& worker = *idle_.back();
+    idle_.pop_back();
+    lock.unlock();
+    run(std::move(task), worker);
+    return;
+  }
+  queue_.push_back(std::move(task));
+  lock.unlock();
+  wake_.notify_one();
+}
+
+void Engine::admit(Task& task) {
+  const auto arrived = Clock::now();
+  task.ticket = std::make_shared<Ticket>(*this, task.request.client);
+  task.job = task.request.decode([&](std::size_t bytes) {
+    task.ticket->hold(task.input_bytes += bytes);
+    return pool_(bytes);
+  });
+  const Capacity needed = check_batch(config_.limits, task.job.spec, task.job.frames);
+  task.input_bytes += description_bytes(task.job);
+  task.ticket->hold(task.input_bytes + result_bytes(task.job, needed));
+  // After the ticket, so that whoever closes the engine and then sees no ticket has missed none.
+  if (!open_) throw Unavailable("the server is stopping");
+  task.admitted = Clock::now();
+  task.outcome.decode = task.admitted - arrived;
+}
+
+void Engine::work() {
+  while (true) {
+    std::unique_lock lock(mutex_);
+    wake_.wait(lock, [&] { return queue_.empty() ? destroying_.load() : !idle_.empty(); });
+    if (queue_.empty()) break;
+    auto task = std::move(queue_.front());
+    queue_.pop_front();
+    Worker& worker = *idle_.back();
+    idle_.pop_back();
+    lock.unlock();
+    run(std::move(task), worker);
+  }
+  wake_.notify_all();
+}
+
+void Engine::run(std::unique_ptr<Task> task, Worker& worker) {
+  const auto started = Clock::now();
+  task->outcome.queue = started - task->admitted;
+  try {
+    if (destroying_) throw Unavailable("the server is stopping");
+    if (started >= std::min(task->request.deadline, task->job.deadline)) {
+      throw DeadlineExceeded("the deadline passed before a worker was free");
+    }
+    if (task->request.abandoned && task->request.abandoned()) {
+      task->outcome.status = {wire::Code::cancelled, "the client has gone"};
+    } else {
+      task->outcome.result = compute(*task, worker);
+    }
+  } catch (...) {
+    fail(*task);
+  }
+  task->outcome.compute = Clock::now() - started;
+
+  std::unique_lock lock(mutex_);
+  idle_.push_back(&worker);
+  const bool more = !queue_.empty();
+  lock.unlock();
+  if (more) wake_.notify_one();
+  finish(std::move(task));
+}
+
+Result Engine::compute(Task& task, Worker& worker) {
+  CallOptions options = task.job.options;
+  std::size_t held_bytes = 0;
+  if (!options.allocator) {
+    options.allocator = [&](std::size_t bytes) {
+      task.ticket->hold(task.input_bytes + (held_bytes = bytes));
+      return pool_(bytes);
+    };
+  }
+  Result result = worker.voxelize(task.job.spec, task.job.frames, options);
+  task.job.frames.clear();
+  task.ticket->hold(held_bytes);
+
+  // The memory goes back before the ticket does.
+  using Held = std::pair<std::shared_ptr<Ticket>, std::shared_ptr<const void>>;
+  for (const auto& entry : result_tensors) {
+    Tensor& tensor = result.*entry.second;
+    if (tensor.present()) tensor.owner = std::make_shared<Held>(task.ticket, tensor.owner);
+  }
+  return result;
+}
+
+void Engine::fail(Task& task) {
+  task.outcome.status = wire::current_status();
+  try {
+    throw;
+  } catch (const DeviceLost& error) {
+    close();
+    on_device_lost_(error.what());
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the status says all.
+  }
+}
+
+void Engine::finish(std::unique_ptr<Task> task) {
+  Outcome outcome = std::move(task->outcome);
+  metrics_.record(outcome);
+  const auto level =
+      outcome.status.code == wire::Code::internal ? log::Level::error : log::Level::debug;
+  if (log::enabled(level)) {
+    const std::string summary = std::to_string(outcome.result.stats.size()) + " frames in " +
+                                std::to_string(outcome.compute.count() / 1000) + " us";
+    log::write(level, task->request.client + ": " +
+                          (outcome.status.ok() ? summary : outcome.status.message));
+  }
+  const auto done = std::move(task->request.done);
+  task.reset();
+  done(std::move(outcome));
+}
+
+Load Engine::load() const {
+  Load load{.requests = requests_.used(),
+            .admitted_bytes = memory_.used(),
+            .pooled_bytes = pool_.bytes_held(),
+            .shared_bytes = shared_memory_.used()};
+  for (const Worker& worker : workers_) load.workspace_bytes += worker.workspace_bytes();
+  const std::lock_guard lock(mutex_);
+  load.queued = queue_.size();
+  return load;
+}
+
+}  // namespace pillarize::server

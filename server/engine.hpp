@@ -1,0 +1,104 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "pillarize/voxelizer.hpp"
+#include "server/budget.hpp"
+#include "server/config.hpp"
+#include "server/metrics.hpp"
+#include "server/outcome.hpp"
+#include "server/worker.hpp"
+
+namespace pillarize::server {
+
+using wire::Clock;
+
+/// What a request asks for, once it has been decoded.
+struct Job {
+  ResolvedSpec spec{};
+  /// Each cloud has an owner.
+  std::vector<Frame> frames{};
+  /// Without an allocator, the result is in the engine's host memory and counts against its limit.
+  CallOptions options{};
+  /// A deadline that the message itself states.
+  Clock::time_point deadline = Clock::time_point::max();
+};
+
+/// One request, as a transport hands it over.
+struct Request {
+  /// Names the connection. Each has only a share of the server.
+  std::string client{};
+  /// Runs inside submit(). Points that need memory get it from `staging`, which throws if the
+  /// server has none to spare. Whatever this throws becomes the outcome's status.
+  std::function<Job(const Allocator& staging)> decode{};
+  /// Called exactly once, inside submit() or later on a worker's thread. It must not throw.
+  std::function<void(Outcome)> done{};
+  /// Work is skipped if this has passed, or if the client has gone, by the time its turn comes.
+  Clock::time_point deadline = Clock::time_point::max();
+  std::function<bool()> abandoned{};
+  /// The calling thread has nothing else to do, so it may do the work and save two wake-ups.
+  bool may_block = false;
+};
+
+/// Admission, limits, workers and metrics: all of serving that no transport changes.
+class Engine {
+ public:
+  /// Returns once every worker is warm. `on_device_lost` is called, on any thread, for each request
+  /// that finds the GPU unusable for good.
+  Engine(Config config, std::function<void(const std::string& why)> on_device_lost);
+  /// Answers whatever is still queued with UNAVAILABLE.
+  ~Engine();
+
+  /// Never waits for room: a request that does not fit is refused at once.
+  void submit(Request request);
+
+  /// Refuses every later request with UNAVAILABLE.
+  void close() { open_ = false; }
+  [[nodiscard]] bool is_open() const { return open_; }
+
+  [[nodiscard]] Load load() const;
+  [[nodiscard]] const Config& config() const { return config_; }
+  [[nodiscard]] const Budget& shared_memory() const { return shared_memory_; }
+  Metrics& metrics() { return metrics_; }
+
+ private:
+  class Ticket;
+  struct Task;
+
+  void warm(Worker& worker);
+  void admit(Task& task);
+  void work();
+  void run(std::unique_ptr<Task> task, Worker& worker);
+  Result compute(Task& task, Worker& worker);
+  void fail(Task& task);
+  void finish(std::unique_ptr<Task> task);
+
+  Config config_;
+  std::function<void(const std::string&)> on_device_lost_;
+  Budget requests_;
+  Budget memory_;
+  Budget shared_memory_;
+  Pool pool_;
+  std::atomic<bool> open_ = true;
+  std::deque<Worker> workers_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable wake_;
+  std::deque<std::unique_ptr<Task>> queue_;
+  /// The last one has the warmest caches.
+  std::vector<Worker*> idle_;
+  std::atomic<bool> destroying_ = false;
+
+  Metrics metrics_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace pillarize::server

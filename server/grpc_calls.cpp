@@ -1,0 +1,197 @@
+#include "server/grpc_calls.hpp"
+
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "proto/grpc_buffer.hpp"
+
+namespace pillarize::server {
+namespace {
+
+/// Requests of one stream that may be unanswered before the server stops reading it.
+constexpr std::size_t stream_window = 8;
+
+grpc::Status to_grpc(const wire::Status& status) {
+  return {static_cast<grpc::StatusCode>(status.code), status.message};
+}
+
+Clock::time_point deadline_of(const grpc::CallbackServerContext& context) {
+  const auto left = context.deadline() - std::chrono::system_clock::now();
+  if (left > std::chrono::years(1)) return Clock::time_point::max();
+  return Clock::now() + left;
+}
+
+/// Empties `message` once it is decoded, so that only memory that the engine counts is held.
+Request request_of(grpc::CallbackServerContext& context, grpc::ByteBuffer& message,
+                   Exchange& exchange, std::function<void(Outcome)> done) {
+  return {.client = context.peer(),
+          .decode =
+              [&](const Allocator& staging) {
+                const wire::Received received(message);
+                message.Clear();
+                return exchange.decode(received.parts(), staging);
+              },
+          .done = std::move(done),
+          .deadline = deadline_of(context),
+          .abandoned = [&context] { return context.IsCancelled(); }};
+}
+
+class UnaryCall : public grpc::ServerUnaryReactor {
+ public:
+  UnaryCall(Watchdog& watchdog, grpc::CallbackServerContext& context, grpc::ByteBuffer& reply)
+      : watchdog_(watchdog), context_(context), reply_(reply) {}
+
+  void answer(Exchange& exchange, const Outcome& outcome) {
+    wire::Status status;
+    try {
+      if (outcome.status.ok()) {
+        reply_ = wire::to_buffer(exchange.encode(outcome));
+        context_.AddInitialMetadata(wire::reply_started_key, "1");
+        watchdog_.watch(this, [this] { context_.TryCancel(); });
+      } else {
+        status = exchange.failure(outcome);
+      }
+    } catch (...) {
+      status = wire::current_status();
+    }
+    Finish(to_grpc(status));
+  }
+
+ private:
+  void OnDone() override {
+    watchdog_.forget(this);
+    delete this;
+  }
+
+  Watchdog& watchdog_;
+  grpc::CallbackServerContext& context_;
+  grpc::ByteBuffer& reply_;
+};
+
+class StreamCall : public GrpcCalls::Stream {
+ public:
+  StreamCall(Engine& engine, Watchdog& watchdog, grpc::CallbackServerContext& context,
+             std::function<std::shared_ptr<Exchange>()> make_exchange)
+      : engine_(engine),
+        watchdog_(watchdog),
+        context_(context),
+        make_exchange_(std::move(make_exchange)) {
+    advance(std::unique_lock(mutex_));
+  }
+
+ private:
+  /// Empty until the request has been answered.
+  using Slot = std::optional<grpc::ByteBuffer>;
+
+  void OnReadDone(bool ok) override {
+    const bool stopping = !engine_.is_open();
+    if (ok) submit();
+    std::unique_lock lock(mutex_);
+    reading_ = false;
+    if (!ok) end_with(grpc::Status::OK);
+    if (stopping) end_with({grpc::StatusCode::UNAVAILABLE, "the server is stopping"});
+    advance(std::move(lock));
+  }
+
+  void submit() {
+    std::unique_lock lock(mutex_);
+    Slot& slot = slots_.emplace_back();
+    lock.unlock();
+    const auto exchange = make_exchange_();
+    engine_.submit(request_of(context_, incoming_, *exchange,
+                              [this, &slot, exchange](const Outcome& outcome) {
+                                answer(slot, *exchange, outcome);
+                              }));
+  }
+
+  void answer(Slot& slot, Exchange& exchange, const Outcome& outcome) {
+    grpc::ByteBuffer reply;
+    try {
+      reply = wire::to_buffer(exchange.encode(outcome));
+    } catch (const std::bad_alloc&) {
+      context_.TryCancel();
+    }
+    std::unique_lock lock(mutex_);
+    broken_ |= !reply.Valid();
+    slot.emplace().Swap(&reply);
+    advance(std::move(lock));
+  }
+
+  void OnWriteDone(bool ok) override {
+    watchdog_.forget(this);
+    std::unique_lock lock(mutex_);
+    writing_ = false;
+    broken_ |= !ok;
+    slots_.pop_front();
+    advance(std::move(lock));
+  }
+
+  void OnDone() override { delete this; }
+
+  void end_with(grpc::Status status) {
+    if (!end_) end_ = std::move(status);
+  }
+
+  /// Starts whatever can start. gRPC is called without the lock, and the object lasts until then
+  /// because the call is not finished while an operation is marked as started.
+  void advance(std::unique_lock<std::mutex> lock) {
+    const auto answered = [&] { return !writing_ && !slots_.empty() && slots_.front(); };
+    if (broken_) {
+      end_with(grpc::Status::CANCELLED);
+      while (answered()) slots_.pop_front();
+    }
+    const grpc::ByteBuffer* write = answered() ? &*slots_.front() : nullptr;
+    const bool read = !reading_ && !end_ && slots_.size() < stream_window;
+    const bool finish = !reading_ && end_ && slots_.empty();
+    writing_ |= write != nullptr;
+    reading_ |= read;
+    lock.unlock();
+
+    if (write != nullptr) {
+      watchdog_.watch(this, [this] { context_.TryCancel(); });
+      StartWrite(write);
+    }
+    if (read) StartRead(&incoming_);
+    if (finish) Finish(*end_);
+  }
+
+  Engine& engine_;
+  Watchdog& watchdog_;
+  grpc::CallbackServerContext& context_;
+  std::function<std::shared_ptr<Exchange>()> make_exchange_;
+  grpc::ByteBuffer incoming_;
+
+  std::mutex mutex_;
+  std::deque<Slot> slots_;
+  bool reading_ = false;
+  bool writing_ = false;
+  bool broken_ = false;
+  /// Set once nothing more will be read.
+  std::optional<grpc::Status> end_;
+};
+
+}  // namespace
+
+GrpcCalls::GrpcCalls(Engine& engine)
+    : engine_(engine), watchdog_(std::chrono::seconds(engine.config().limits.reply_seconds)) {}
+
+grpc::ServerUnaryReactor* GrpcCalls::unary(grpc::CallbackServerContext* context,
+                                           const grpc::ByteBuffer* request, grpc::ByteBuffer* reply,
+                                           const std::shared_ptr<Exchange>& exchange) {
+  auto* call = new UnaryCall(watchdog_, *context, *reply);
+  // gRPC made the buffer for this call alone, and does not look at it again.
+  auto& message = const_cast<grpc::ByteBuffer&>(*request);
+  engine_.submit(request_of(*context, message, *exchange, [call, exchange](const Outcome& outcome) {
+    call->answer(*exchange, outcome);
+  }));
+  return call;
+}
+
+GrpcCalls::Stream* GrpcCalls::stream(grpc::CallbackServerContext* context,
+                                     std::function<std::shared_ptr<Exchange>()> make_exchange) {
+  return new StreamCall(engine_, watchdog_, *context, std::move(make_exchange));
+}
+
+}  // namespace pillarize::server

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <grpcpp/server_context.h>
+#include <grpcpp/support/byte_buffer.h>
+#include <grpcpp/support/server_callback.h>
+
+#include <functional>
+#include <memory>
+
+#include "proto/pieces.hpp"
+#include "server/engine.hpp"
+#include "server/watchdog.hpp"
+
+namespace pillarize::server {
+
+/// Turns one request's bytes into a job, and its outcome into the reply's bytes.
+class Exchange {
+ public:
+  virtual ~Exchange() = default;
+
+  /// As Request::decode. `message` lasts only for this call.
+  virtual Job decode(wire::Parts message, const Allocator& staging) = 0;
+
+  /// A unary call gets here only if it has succeeded. On a stream, failures are replies too.
+  virtual wire::Pieces encode(const Outcome& outcome) = 0;
+
+  /// The status that a unary call fails with.
+  virtual wire::Status failure(const Outcome& outcome) { return outcome.status; }
+};
+
+/// Runs raw callback methods, of any gRPC service, on the engine.
+class GrpcCalls {
+ public:
+  using Stream = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
+
+  explicit GrpcCalls(Engine& engine);
+
+  grpc::ServerUnaryReactor* unary(grpc::CallbackServerContext* context,
+                                  const grpc::ByteBuffer* request, grpc::ByteBuffer* reply,
+                                  const std::shared_ptr<Exchange>& exchange);
+
+  /// Answers in order, with a new exchange for each request.
+  Stream* stream(grpc::CallbackServerContext* context,
+                 std::function<std::shared_ptr<Exchange>()> make_exchange);
+
+  [[nodiscard]] Engine& engine() const { return engine_; }
+
+ private:
+  Engine& engine_;
+  Watchdog watchdog_;
+};
+
+}  // namespace pillarize::server

@@ -1,0 +1,225 @@
+#include "server/local_session.hpp"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <array>
+#include <atomic>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "pillarize/service_error.hpp"
+#include "pillarize/v1/local.pb.h"
+#include "proto/local_socket.hpp"
+#include "server/log.hpp"
+#include "server/messages.hpp"
+#include "server/regions.hpp"
+
+namespace pillarize::server {
+namespace {
+
+std::string next_client_name() {
+  static std::atomic<std::uint64_t> count = 0;
+  return "shared-memory client " + std::to_string(++count);
+}
+
+/// One request, from when it is read until its reply is sent.
+struct Slot {
+  std::uint64_t id = 0;
+  Regions::Held region{};
+  bool no_room = false;
+  /// Guarded by the session's mutex. Once it is set, only the session's thread uses the slot.
+  std::optional<Outcome> outcome{};
+};
+
+/// A reply that the socket has yet to take.
+struct Outgoing {
+  v1::LocalReply packet{};
+  wire::Descriptor shared{};
+};
+
+}  // namespace
+
+class LocalSession::State {
+ public:
+  State(Engine& engine, wire::Descriptor socket, const std::string& gpu_uuid)
+      : engine_(engine), socket_(std::in_place, std::move(socket)), wake_(::eventfd(0, EFD_CLOEXEC)) {
+    if (!wake_) throw ResourceExhausted("cannot open an eventfd: " + wire::last_error());
+    v1::Hello hello;
+    hello.set_protocol(wire::local_protocol);
+    hello.set_gpu_uuid(gpu_uuid);
+    if (!socket_->send(hello)) throw Unavailable("the connection takes no data");
+    thread_ = std::jthread([this] { run(); });
+  }
+  ~State() {
+    const std::lock_guard lock(mutex_);
+    if (socket_) socket_->shut_down();
+  }
+
+  [[nodiscard]] bool ended() const { return ended_; }
+
+ private:
+  void run() {
+    own_thread_ = std::this_thread::get_id();
+    try {
+      while (true) {
+        send_replies();
+        if (wait()) read_request();
+      }
+    } catch (const std::exception& error) {
+      log::write(log::Level::debug, name_ + ": " + error.what());
+    }
+    closed_ = true;
+    socket_->shut_down();
+    while (!slots_.empty()) {
+      if (answered(slots_.front())) {
+        slots_.pop_front();
+      } else {
+        consume_wake();
+      }
+    }
+    regions_.reset();
+    const std::lock_guard lock(mutex_);
+    socket_.reset();
+    wake_ = {};
+    ended_ = true;
+  }
+
+  /// True if there is a request to read.
+  bool wait() {
+    const int wanted = (slots_.size() < wire::local_window ? POLLIN : 0) | (outgoing_ ? POLLOUT : 0);
+    std::array<pollfd, 2> entries{{{.fd = socket_->fd(), .events = static_cast<short>(wanted)},
+                                   {.fd = wake_.get(), .events = POLLIN}}};
+    ::poll(entries.data(), entries.size(), -1);
+    if ((entries[0].revents & (POLLHUP | POLLERR)) != 0) throw Unavailable("the client has gone");
+    if (entries[1].revents != 0) consume_wake();
+    return (entries[0].revents & POLLIN) != 0;
+  }
+
+  void consume_wake() {
+    eventfd_t count = 0;
+    ::eventfd_read(wake_.get(), &count);
+  }
+
+  void read_request() {
+    v1::LocalRequest request;
+    if (!socket_->receive(request)) return;
+    for (const std::uint64_t id : request.release()) regions_->give_back(id, true);
+    for (const std::uint64_t id : request.forget()) regions_->give_back(id, false);
+
+    Slot& slot = slots_.emplace_back(Slot{.id = request.voxelize().id()});
+    if (request.has_voxelize()) {
+      engine_.submit({.client = name_,
+                      .decode = [&](const Allocator&) { return decode(request, slot); },
+                      .done = [this, &slot](Outcome outcome) { answer(slot, std::move(outcome)); },
+                      .abandoned = [this] { return closed_.load(); },
+                      .may_block = request.alone()});
+      return;
+    }
+    Outcome outcome;
+    try {
+      allocate(slot, request.allocate(), Device::cpu());
+    } catch (...) {
+      outcome.status = wire::current_status();
+    }
+    answer(slot, std::move(outcome));
+  }
+
+  Job decode(const v1::LocalRequest& request, Slot& slot) {
+    const Config& config = engine_.config();
+    if (request.on_device() && !config.device.is_cuda()) {
+      throw DeviceUnavailable("the result cannot stay on a GPU: the server runs on the CPU");
+    }
+    wire::Pieces points;
+    for (const v1::Extent& extent : request.points()) {
+      points.push_back(regions_->view(extent.region(), extent.offset(), extent.size()));
+    }
+    const Device output = request.on_device() ? config.device : Device::cpu();
+    Job job = job_of(request.voxelize(), points, config);
+    job.options = {.output = output, .allocator = [this, &slot, output](std::size_t bytes) {
+                     return allocate(slot, bytes, output);
+                   }};
+    return job;
+  }
+
+  Block allocate(Slot& slot, std::size_t bytes, Device device) {
+    slot.region = {};
+    try {
+      slot.region = regions_->take(bytes, device);
+    } catch (const Regions::NoRoom&) {
+      slot.no_room = true;
+      throw;
+    }
+    return slot.region.memory;
+  }
+
+  /// It signals under the lock, because the session may end as soon as it sees the outcome.
+  void answer(Slot& slot, Outcome outcome) {
+    const std::lock_guard lock(mutex_);
+    slot.outcome = std::move(outcome);
+    if (std::this_thread::get_id() != own_thread_) ::eventfd_write(wake_.get(), 1);
+  }
+
+  bool answered(const Slot& slot) {
+    const std::lock_guard lock(mutex_);
+    return slot.outcome.has_value();
+  }
+
+  void send_replies() {
+    while (!slots_.empty() && answered(slots_.front())) {
+      if (!outgoing_) outgoing_ = reply_to(slots_.front());
+      if (!socket_->send(outgoing_->packet, outgoing_->shared.get())) return;
+      outgoing_.reset();
+      slots_.pop_front();
+    }
+  }
+
+  Outgoing reply_to(const Slot& slot) {
+    Outgoing reply;
+    v1::LocalReply& packet = reply.packet;
+    packet.mutable_reply()->set_id(slot.id);
+    packet.set_no_room(slot.no_room);
+    for (const auto id : regions_->take_retired(wire::max_listed_regions)) packet.add_retired(id);
+
+    const wire::TensorPieces tensors = describe_outcome(*slot.outcome, *packet.mutable_reply());
+    if (!slot.outcome->status.ok()) return reply;
+    for (const wire::Piece& tensor : tensors) {
+      v1::Extent& extent = *packet.add_tensors();
+      if (tensor.bytes.empty()) continue;
+      extent.set_offset(tensor.bytes.data() - slot.region.memory.get());
+      extent.set_size(tensor.bytes.size());
+    }
+    if (slot.region.id != 0) {
+      Regions::Loan loan = regions_->lend(slot.region.id);
+      packet.set_region(slot.region.id);
+      packet.set_region_bytes(loan.bytes);
+      reply.shared = std::move(loan.shared);
+    }
+    return reply;
+  }
+
+  Engine& engine_;
+  std::string name_ = next_client_name();
+  std::optional<wire::LocalSocket> socket_;
+  wire::Descriptor wake_;
+  std::optional<Regions> regions_{std::in_place, engine_, name_};
+  std::mutex mutex_;
+  std::thread::id own_thread_;
+  std::deque<Slot> slots_;
+  std::optional<Outgoing> outgoing_;
+  std::atomic<bool> closed_ = false;
+  std::atomic<bool> ended_ = false;
+  std::jthread thread_;
+};
+
+LocalSession::LocalSession(Engine& engine, wire::Descriptor socket, const std::string& gpu_uuid)
+    : state_(std::make_unique<State>(engine, std::move(socket), gpu_uuid)) {}
+
+LocalSession::~LocalSession() = default;
+
+bool LocalSession::ended() const { return state_->ended(); }
+
+}  // namespace pillarize::server

@@ -1,0 +1,153 @@
+#include "server/options.hpp"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include "pillarize/error.hpp"
+#include "pillarize/io/config.hpp"
+#include "proto/pem.hpp"
+#include "server/log.hpp"
+
+namespace pillarize::server {
+namespace {
+
+/// The options that are not yet a Config's members when they have been parsed.
+struct Words {
+  std::string device = "auto";
+  std::vector<std::string> models;
+  std::string cert;
+  std::string key;
+  std::string client_ca;
+  std::string socket_access = "owner";
+  int drain_seconds = static_cast<int>(Config{}.drain_timeout.count());
+  std::string log_level = "info";
+  std::string log_format = "text";
+};
+
+const std::map<std::string, unsigned> socket_modes{{"owner", 0600}, {"group", 0660}, {"all", 0666}};
+const std::map<std::string, log::Level> log_levels{
+    {"trace", log::Level::trace}, {"debug", log::Level::debug}, {"info", log::Level::info},
+    {"warn", log::Level::warn},   {"error", log::Level::error}, {"off", log::Level::off}};
+
+std::string variable_of(const std::string& flag) {
+  std::string name = "PILLARIZE_" + flag;
+  std::ranges::transform(name, name.begin(), [](unsigned char letter) {
+    return static_cast<char>(letter == '-' ? '_' : std::toupper(letter));
+  });
+  return name;
+}
+
+/// CLI11 would let a file overrule the environment.
+class FileBelowEnvironment : public CLI::ConfigTOML {
+ public:
+  std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
+    std::vector<CLI::ConfigItem> items = ConfigTOML::from_config(input);
+    std::erase_if(items, [](const CLI::ConfigItem& item) {
+      const char* value = std::getenv(variable_of(item.name).c_str());
+      return value != nullptr && *value != '\0';
+    });
+    return items;
+  }
+};
+
+void add_options(CLI::App& app, Config& config, Words& words) {
+  app.option_defaults()->always_capture_default()->group("Serving");
+  app.add_option("--listen", config.listen, "HOST:PORT or unix:PATH; may be repeated")
+      ->delimiter(',');
+  app.add_option("--device", words.device, "auto, cpu, cuda or cuda:N");
+  app.add_option("--workers", config.workers, "Requests worked on at once; 0 suits the device")
+      ->check(CLI::Range(0, 1024));
+  app.add_option("--model", words.models, "NAME=FILE: a spec file or training config to offer")
+      ->delimiter(',');
+  app.add_option("--drain-seconds", words.drain_seconds, "How long a stop waits for requests")
+      ->check(CLI::Range(0, 86400));
+
+  app.option_defaults()->group("Security");
+  app.add_option("--tls-cert", words.cert, "PEM certificate chain, for TCP addresses");
+  app.add_option("--tls-key", words.key, "Its PEM private key");
+  app.add_option("--tls-client-ca", words.client_ca, "Admit only clients that this PEM CA signed");
+  app.add_flag("--allow-plaintext", config.allow_plaintext, "Serve other hosts without TLS");
+  app.add_option("--socket-access", words.socket_access, "Who may use a Unix socket")
+      ->check(CLI::IsMember(socket_modes));
+
+  app.option_defaults()->group("Monitoring");
+  app.add_option("--metrics", config.metrics, "HOST:PORT for Prometheus's /metrics");
+  app.add_flag("--allow-public-metrics", config.allow_public_metrics,
+               "Serve metrics, which are plain HTTP, to other hosts");
+  app.add_option("--log-level", words.log_level)->check(CLI::IsMember(log_levels));
+  app.add_option("--log-format", words.log_format)->check(CLI::IsMember({"text", "json"}));
+
+  app.option_defaults()->group("Limits");
+  for (const LimitKey& key : limit_keys) {
+    CLI::Option* option = app.add_option("--" + std::string(key.name), config.limits.*key.member,
+                                         std::string(key.help));
+    option->check(CLI::Range(std::int64_t{1}, key.ceiling).description(""));
+    if (key.name.ends_with("bytes")) {
+      option->transform(CLI::AsSizeValue(true).description(""))->type_name("SIZE");
+    }
+  }
+  for (CLI::Option* option : app.get_options()) {
+    if (option != app.get_help_ptr()) option->envname(variable_of(option->get_lnames().at(0)));
+  }
+
+  app.option_defaults()->group("Options");
+  const char* file = std::getenv(variable_of("config").c_str());
+  const std::string path = file != nullptr ? file : "";
+  app.set_config("--config", path, "A TOML file of these options (Env:PILLARIZE_CONFIG)",
+                 !path.empty());
+  app.config_formatter(std::make_shared<FileBelowEnvironment>());
+  app.allow_config_extras(CLI::config_extras_mode::error);
+  app.set_version_flag("--version", PILLARIZE_SERVER_VERSION);
+  app.footer("A SIZE may have a unit, as in 512MiB or 2GB.");
+}
+
+void add_model(const std::string& entry, Config& config) {
+  const std::size_t equals = entry.find('=');
+  if (equals == 0 || equals == std::string::npos) {
+    throw InvalidArgument("--model takes NAME=FILE, not '" + entry + "'");
+  }
+  const std::string name = entry.substr(0, equals);
+  if (config.models.contains(name) || std::ranges::count(preset_names(), name) > 0) {
+    throw InvalidArgument("--model " + name + ": a preset or another model has that name");
+  }
+  const io::Config file = io::load_config(entry.substr(equals + 1));
+  try {
+    resolve(file.spec);
+  } catch (const InvalidArgument& error) {
+    throw InvalidArgument("--model " + entry + ": " + error.what());
+  }
+  for (const std::string& note : file.notes) log::warn("model " + name + ": " + note);
+  config.models[name] = file.spec;
+}
+
+}  // namespace
+
+std::variant<Config, int> read_options(int argc, const char* const* argv) {
+  Config config;
+  Words words;
+  CLI::App app("Turns LiDAR points into pillar tensors, over gRPC.", "pillarize-server");
+  add_options(app, config, words);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+
+  log::configure(log_levels.at(words.log_level), words.log_format == "json");
+  for (const std::string& entry : words.models) add_model(entry, config);
+  config.tls = {wire::read_pem(words.cert), wire::read_pem(words.key),
+                wire::read_pem(words.client_ca)};
+  config.socket_mode = socket_modes.at(words.socket_access);
+  config.drain_timeout = std::chrono::seconds(words.drain_seconds);
+  config.device = Device::parse(words.device);
+  if (words.device == "auto" && !config.device.is_cuda()) {
+    log::info("no GPU can be used, so --device auto has chosen the CPU");
+  }
+  return config;
+}
+
+}  // namespace pillarize::server

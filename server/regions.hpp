@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "pillarize/error.hpp"
+#include "proto/pieces.hpp"
+#include "proto/region.hpp"
+#include "server/engine.hpp"
+
+namespace pillarize::server {
+
+/// The shared memory of one connection. No region ever passes to another. Any thread may use it.
+class Regions {
+ public:
+  /// The client's quota, or the server's, is used up.
+  class NoRoom : public ResourceExhausted {
+   public:
+    using ResourceExhausted::ResourceExhausted;
+  };
+
+  /// A region that the server is using, for as long as `memory` is held.
+  struct Held {
+    std::uint64_t id = 0;
+    Block memory{};
+  };
+
+  struct Loan {
+    std::size_t bytes = 0;
+    /// Only the first time that the region is lent.
+    wire::Descriptor shared{};
+  };
+
+  Regions(const Engine& engine, std::string client);
+
+  /// An idle region of at least that size, or a new one. Throws NoRoom.
+  Held take(std::size_t bytes, Device device);
+
+  /// Marks a held region as the client's, until give_back().
+  Loan lend(std::uint64_t id);
+
+  /// With `reusable` false, the region is dropped. A number that is not on loan is ignored.
+  void give_back(std::uint64_t id, bool reusable);
+
+  /// Bytes of a host region that is on loan. Throws InvalidArgument.
+  wire::Piece view(std::uint64_t id, std::uint64_t offset, std::uint64_t size);
+
+  /// Up to `most` of the regions that have been dropped since the client was told of them.
+  std::vector<std::uint64_t> take_retired(std::size_t most);
+
+ private:
+  struct Entry;
+
+  std::shared_ptr<Entry> create(std::size_t bytes, Device device);
+  bool retire_one();
+  static Block use(const std::shared_ptr<Entry>& entry);
+
+  const Engine& engine_;
+  std::string client_;
+  std::mutex mutex_;
+  std::map<std::uint64_t, std::shared_ptr<Entry>> entries_;
+  std::vector<std::uint64_t> retired_;
+  std::uint64_t next_id_ = 1;
+};
+
+}  // namespace pillarize::server

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <list>
+#include <memory>
+#include <span>
+
+#include "pillarize/voxelizer.hpp"
+#include "server/limits.hpp"
+
+namespace pillarize::server {
+
+/// What one request at a time needs to run: a CUDA stream of its own, so that its copies overlap
+/// other workers' kernels, and voxelizers for the specs that it saw last.
+class Worker {
+ public:
+  Worker(Device device, const Limits& limits);
+
+  Result voxelize(const ResolvedSpec& spec, std::span<const Frame> frames, CallOptions options);
+
+  /// Any thread may ask.
+  [[nodiscard]] std::size_t workspace_bytes() const { return workspace_bytes_; }
+
+ private:
+  Voxelizer& voxelizer_for(const ResolvedSpec& spec);
+  void trim();
+
+  Device device_;
+  Limits limits_;
+  std::shared_ptr<CUstream_st> stream_;
+  /// The latest first.
+  std::list<Voxelizer> voxelizers_;
+  std::atomic<std::size_t> workspace_bytes_ = 0;
+};
+
+}  // namespace pillarize::server
