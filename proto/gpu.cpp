@@ -186,11 +186,17 @@ Block pin(const Block& memory, std::size_t bytes, Device device) {
           }};
 }
 
-void upload(Bytes from, void* to, Device device, Stream stream) {
+Block upload(Bytes bytes, Device device) {
   const OnDevice on(device);
-  check(cudaMemcpyAsync(to, from.data(), from.size(), cudaMemcpyHostToDevice, stream),
-        "copy a result to " + device.name());
-  check(cudaStreamSynchronize(stream), "copy a result to " + device.name());
+  const std::string action = "copy a result to " + device.name();
+  void* start = nullptr;
+  check(cudaMalloc(&start, bytes.size()), action);
+  Block memory(static_cast<std::byte*>(start), cudaFree);
+  check(cudaMemcpyAsync(start, bytes.data(), bytes.size(), cudaMemcpyHostToDevice,
+                        cudaStreamPerThread),
+        action);
+  check(cudaStreamSynchronize(cudaStreamPerThread), action);
+  return memory;
 }
 
 std::shared_ptr<CUstream_st> make_stream(Device device) {

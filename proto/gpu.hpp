@@ -28,8 +28,8 @@ Block open_shared(const Descriptor& shared, std::size_t bytes, Device device);
 /// The same host memory, pinned while the returned block lives, where the platform can do that.
 Block pin(const Block& memory, std::size_t bytes, Device device);
 
-/// Copies host bytes to the device, in the stream's order, and waits.
-void upload(Bytes from, void* to, Device device, Stream stream);
+/// A finished copy of host bytes in fresh device memory. Dropping it waits for the device.
+Block upload(Bytes bytes, Device device);
 
 /// A stream that does not wait for the default one.
 std::shared_ptr<CUstream_st> make_stream(Device device);

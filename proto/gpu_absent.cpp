@@ -13,7 +13,7 @@ std::size_t granularity(Device) { absent(); }
 Block create_shared(std::size_t, Device, Descriptor&) { absent(); }
 Block open_shared(const Descriptor&, std::size_t, Device) { absent(); }
 Block pin(const Block&, std::size_t, Device) { absent(); }
-void upload(Bytes, void*, Device, Stream) { absent(); }
+Block upload(Bytes, Device) { absent(); }
 std::shared_ptr<CUstream_st> make_stream(Device) { absent(); }
 Fence fence(Device, Stream) { absent(); }
 bool passed(const Fence&) { absent(); }

@@ -95,14 +95,10 @@ bool LocalSocket::receive(google::protobuf::MessageLite& message, Descriptor* at
   return true;
 }
 
-bool LocalSocket::wait(short events, Clock::time_point deadline) const {
-  pollfd entry{.fd = fd(), .events = events};
-  do {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
-    const auto timeout = static_cast<int>(std::clamp<std::int64_t>(left.count(), 0, INT_MAX));
-    if (::poll(&entry, 1, timeout) > 0) return true;
-  } while (Clock::now() < deadline);
-  return false;
+void LocalSocket::wait(Clock::time_point until) const {
+  pollfd entry{.fd = fd(), .events = POLLIN};
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(until - Clock::now());
+  ::poll(&entry, 1, static_cast<int>(std::clamp<std::int64_t>(left.count(), 0, INT_MAX)));
 }
 
 void LocalSocket::shut_down() const { ::shutdown(fd(), SHUT_RDWR); }

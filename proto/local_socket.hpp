@@ -49,8 +49,8 @@ class LocalSocket {
   [[nodiscard]] bool receive(google::protobuf::MessageLite& message,
                              Descriptor* attached = nullptr);
 
-  /// Waits for poll() events or the connection's end. False if the deadline came first.
-  [[nodiscard]] bool wait(short events, Clock::time_point deadline) const;
+  /// Waits for a packet or the connection's end, but not past `until`. It may return sooner.
+  void wait(Clock::time_point until) const;
 
   /// Ends the connection, even if a forked child has a copy of it.
   void shut_down() const;

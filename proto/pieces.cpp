@@ -20,6 +20,8 @@ enum WireType : std::uint8_t { varint = 0, fixed64 = 1, delimited = 2, fixed32 =
 /// What a blob counts for against max_header_bytes, which so bounds their number too.
 constexpr std::size_t blob_cost = 64;
 
+constexpr std::size_t aligned(std::size_t bytes) { return (bytes + 63) / 64 * 64; }
+
 [[noreturn]] void malformed() {
   throw InvalidArgument("the message is cut short, or is not valid Protobuf of the expected type");
 }
@@ -158,6 +160,28 @@ Pieces serialize(const google::protobuf::MessageLite& header, std::span<const Bl
   }
   if (!text.empty() || pieces.empty()) pieces.push_back(piece_of(std::move(text)));
   return pieces;
+}
+
+bool gather(Pieces& pieces, const std::function<bool(const Piece&)>& stays,
+            const Allocator& allocator) {
+  std::vector<Piece*> moving;
+  std::size_t bytes = 0;
+  for (Piece& piece : pieces) {
+    if (piece.bytes.empty() || stays(piece)) continue;
+    moving.push_back(&piece);
+    bytes += aligned(piece.bytes.size());
+  }
+  if (moving.empty()) return true;
+  const Block block = allocator(bytes);
+  if (!block) return false;
+  std::byte* next = block.get();
+  for (Piece* piece : moving) {
+    const std::size_t size = piece->bytes.size();
+    std::memcpy(next, piece->bytes.data(), size);
+    *piece = {{next, size}, block};
+    next += aligned(size);
+  }
+  return true;
 }
 
 }  // namespace pillarize::wire

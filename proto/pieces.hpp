@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <span>
@@ -46,7 +47,9 @@ std::vector<Blob> parse(Parts message, google::protobuf::MessageLite& header,
 /// `header` followed by the blobs, which are borrowed.
 Pieces serialize(const google::protobuf::MessageLite& header, std::span<const Blob> blobs = {});
 
-/// Rounds up to the alignment of blobs.
-constexpr std::size_t aligned(std::size_t bytes) { return (bytes + 63) / 64 * 64; }
+/// Copies the pieces that `stays` does not vouch for into one block, and makes them view it there.
+/// False, with nothing changed, if `allocator` returns null.
+bool gather(Pieces& pieces, const std::function<bool(const Piece&)>& stays,
+            const Allocator& allocator);
 
 }  // namespace pillarize::wire

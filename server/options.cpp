@@ -45,12 +45,12 @@ std::string variable_of(const std::string& flag) {
 class FileBelowEnvironment : public CLI::ConfigTOML {
  public:
   std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
-    std::vector<CLI::ConfigItem> items = ConfigTOML::from_config(input);
-    std::erase_if(items, [](const CLI::ConfigItem& item) {
+    std::vector<CLI::ConfigItem> found = CLI::ConfigTOML::from_config(input);
+    std::erase_if(found, [](const CLI::ConfigItem& item) {
       const char* value = std::getenv(variable_of(item.name).c_str());
       return value != nullptr && *value != '\0';
     });
-    return items;
+    return found;
   }
 };
 

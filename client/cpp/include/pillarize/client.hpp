@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,7 +44,7 @@ struct ClientOptions {
   bool shared_memory = true;
   /// Over gRPC, asks for replies without padding and restores it here.
   bool compact = true;
-  /// submit() waits while this many calls are unanswered.
+  /// submit() waits while this many calls are unanswered. Shared memory takes at most 16.
   std::size_t max_in_flight = 4;
 };
 
@@ -58,6 +59,8 @@ struct RequestOptions {
   Stream stream = nullptr;
   /// Any number, such as a time stamp. The reply echoes it.
   std::uint64_t id = 0;
+  /// A stop abandons the call, which throws ServiceError within some 20 ms.
+  std::stop_token stop{};
 };
 
 /// How a result travelled.
@@ -96,8 +99,8 @@ class Pending {
  private:
   friend class Client;
   struct State;
-  explicit Pending(std::unique_ptr<State> state);
-  std::unique_ptr<State> state_;
+  explicit Pending(std::shared_ptr<State> state);
+  std::shared_ptr<State> state_;
 };
 
 /// Voxelizes on a pillarize-server, with the same call and the same bytes as a Voxelizer.

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "client/cpp/connections.hpp"
+#include "proto/reply.hpp"
+
+namespace pillarize::sdk {
+
+/// One request. It goes through shared memory if it can, or else on the stream if it is streamed.
+/// If that way fails it, or there is none, it is a unary call, which gRPC balances and retries.
+class Call {
+ public:
+  enum class Mode : std::uint8_t { blocking, streamed };
+
+  /// Checks the frames and takes their points. `connections` and `spec` must outlive the call.
+  Call(Connections& connections, const ResolvedSpec& spec, v1::VoxelizeRequest header,
+       std::span<const Frame> frames, const RequestOptions& options, Mode mode);
+
+  Reply finish();
+
+ private:
+  grpc::ByteBuffer message();
+  std::optional<Reply> from_shared_memory();
+  std::optional<Reply> from_stream();
+  Reply from_grpc(const v1::VoxelizeReply& header, const wire::TensorPieces& tensors);
+  Reply reply_of(const v1::VoxelizeReply& header, const wire::TensorPieces& tensors,
+                 Transport transport);
+
+  Connections& connections_;
+  RequestOptions options_;
+  Patience patience_;
+  wire::Expected expected_;
+  v1::VoxelizeRequest header_;
+  wire::Pieces points_;
+
+  std::shared_ptr<LocalLink> link_;
+  std::shared_ptr<LocalLink::Slot> link_slot_;
+  std::shared_ptr<GrpcStream> stream_;
+  std::shared_ptr<GrpcStream::Slot> stream_slot_;
+};
+
+}  // namespace pillarize::sdk

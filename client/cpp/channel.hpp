@@ -1,0 +1,36 @@
+#pragma once
+
+#include <grpcpp/generic/generic_stub.h>
+
+#include <string>
+
+#include "client/cpp/patience.hpp"
+#include "pillarize/client.hpp"
+
+namespace pillarize::sdk {
+
+/// A gRPC channel that spreads calls over an address's healthy replicas, and retries them.
+class Channel {
+ public:
+  /// Throws InvalidArgument for an address or TLS files that cannot be used.
+  Channel(std::string address, const ClientOptions& options);
+
+  /// A unary call. It ends on time even if the server has frozen halfway through reading it.
+  grpc::ByteBuffer call(const std::string& method, const grpc::ByteBuffer& request,
+                        const Patience& patience);
+
+  /// Throws unless the server says that it is serving.
+  void check_health(const Patience& patience);
+
+  grpc::GenericStub& stub() { return stub_; }
+
+ private:
+  [[noreturn]] void fail(const grpc::Status& status, const Patience& patience) const;
+
+  std::string address_;
+  bool wait_for_ready_;
+  bool has_tls_;
+  grpc::GenericStub stub_;
+};
+
+}  // namespace pillarize::sdk

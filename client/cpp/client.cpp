@@ -1,0 +1,120 @@
+#include "pillarize/client.hpp"
+
+#include <array>
+#include <exception>
+#include <utility>
+
+#include "client/cpp/call.hpp"
+#include "client/cpp/connections.hpp"
+#include "client/cpp/fork.hpp"
+#include "proto/grpc_buffer.hpp"
+#include "proto/request.hpp"
+
+namespace pillarize {
+
+class Client::State {
+ public:
+  State(std::string address, const Spec& given, ClientOptions options)
+      : spec(resolve(given)), connections(std::move(address), std::move(options)) {
+    wire::encode(spec.to_spec(), *request.mutable_spec());
+  }
+
+  ResolvedSpec spec;
+  /// What every request starts from.
+  v1::VoxelizeRequest request;
+  sdk::Connections connections;
+};
+
+struct Pending::State {
+  std::shared_ptr<Client::State> client;
+  std::optional<sdk::Call> call;
+  /// Why the call could not be sent.
+  std::exception_ptr failure;
+};
+
+std::string_view name_of(Transport transport) {
+  constexpr std::array names{"dense", "compact", "shared_memory", "device_memory"};
+  return names.at(static_cast<std::size_t>(transport));
+}
+
+Pending::Pending(std::shared_ptr<State> state) : state_(std::move(state)) {}
+Pending::Pending(Pending&&) noexcept = default;
+Pending& Pending::operator=(Pending&&) noexcept = default;
+Pending::~Pending() = default;
+
+Reply Pending::get() {
+  sdk::enter();
+  const auto state = std::move(state_);
+  if (!state) throw InvalidArgument("this call's reply has been taken already");
+  if (state->failure) std::rethrow_exception(state->failure);
+  return state->call->finish();
+}
+
+Client::Client(std::string address, const Spec& spec, ClientOptions options)
+    : state_(sdk::make_fork_safe<State>(std::move(address), spec, std::move(options))) {}
+Client::Client(Client&&) noexcept = default;
+Client& Client::operator=(Client&&) noexcept = default;
+Client::~Client() = default;
+
+Reply Client::operator()(std::span<const Frame> frames, const RequestOptions& options) {
+  sdk::enter();
+  return sdk::Call(state_->connections, state_->spec, state_->request, frames, options,
+                   sdk::Call::Mode::blocking)
+      .finish();
+}
+
+Reply Client::operator()(const Frame& frame, const RequestOptions& options) {
+  return (*this)({&frame, 1}, options);
+}
+
+Pending Client::submit(std::span<const Frame> frames, const RequestOptions& options) {
+  sdk::enter();
+  auto pending = sdk::make_fork_safe<Pending::State>();
+  pending->client = state_;
+  try {
+    pending->call.emplace(state_->connections, state_->spec, state_->request, frames, options,
+                          sdk::Call::Mode::streamed);
+  } catch (const Error&) {
+    pending->failure = std::current_exception();
+  }
+  return Pending(std::move(pending));
+}
+
+Pending Client::submit(const Frame& frame, const RequestOptions& options) {
+  return submit({&frame, 1}, options);
+}
+
+Block Client::allocate(std::size_t bytes) {
+  sdk::enter();
+  sdk::Connections& connections = state_->connections;
+  const sdk::Patience patience(address(), connections.options().timeout);
+  const auto link = connections.local_link(patience);
+  const Block shared = link ? link->allocate(bytes, patience) : nullptr;
+  return shared ? shared : connections.allocator()(bytes);
+}
+
+const ResolvedSpec& Client::spec() const { return state_->spec; }
+const std::string& Client::address() const { return state_->connections.address(); }
+
+ServerInfo describe_server(const std::string& address, const ClientOptions& options) {
+  sdk::enter();
+  sdk::Connections connections(address, options);
+  const wire::Received message(connections.channel().call(
+      "/pillarize.v1.Voxelizer/Describe", wire::to_buffer(wire::serialize(v1::DescribeRequest())),
+      {address, options.timeout}));
+  v1::DescribeReply reply;
+  wire::parse(message.parts(), reply, {}, {});
+  ServerInfo info{.version = reply.version(),
+                  .device = reply.device(),
+                  .presets{reply.presets().begin(), reply.presets().end()},
+                  .limits{reply.limits().begin(), reply.limits().end()}};
+  for (const auto& model : reply.models()) info.models[model.first] = wire::decode(model.second);
+  return info;
+}
+
+void check_health(const std::string& address, const ClientOptions& options) {
+  sdk::enter();
+  sdk::Connections(address, options).channel().check_health({address, options.timeout});
+}
+
+}  // namespace pillarize

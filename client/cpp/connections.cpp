@@ -1,0 +1,84 @@
+#include "client/cpp/connections.hpp"
+
+#include <utility>
+
+#include "client/cpp/fork.hpp"
+
+namespace pillarize::sdk {
+
+Connections::Connections(std::string address, ClientOptions options)
+    : address_(std::move(address)), options_(std::move(options)) {
+  if (address_.empty()) throw InvalidArgument("the server's address is empty");
+  if (options_.max_in_flight == 0) throw InvalidArgument("max_in_flight must be at least 1");
+  if (const auto path = wire::unix_path(address_)) {
+    wire::unix_address(*path + std::string(wire::local_suffix));
+    if (options_.tls) {
+      throw InvalidArgument(address_ + " takes no TLS: a Unix socket is guarded by its file mode");
+    }
+    if (options_.shared_memory) socket_path_ = path;
+  }
+}
+
+Channel& Connections::channel() {
+  const std::lock_guard lock(mutex_);
+  if (!channel_) channel_.emplace(address_, options_);
+  return *channel_;
+}
+
+std::shared_ptr<GrpcStream> Connections::stream() {
+  Channel& opened = channel();
+  std::shared_ptr<GrpcStream> ended;  // Dropped after the lock, since that can wait.
+  const std::lock_guard lock(mutex_);
+  if (!stream_ || stream_->ended()) {
+    ended = std::exchange(stream_, std::make_shared<GrpcStream>(opened, options_.max_in_flight));
+  }
+  return stream_;
+}
+
+/// The lock is not held while connecting, so that each caller keeps to its own deadline.
+std::shared_ptr<LocalLink> Connections::connect(const Patience& patience) {
+  std::unique_lock lock(mutex_);
+  if (link_ && !link_->ended()) return link_;
+  lock.unlock();
+  auto fresh = std::make_shared<LocalLink>(*socket_path_, patience);
+  lock.lock();
+  if (!link_ || link_->ended()) link_ = std::move(fresh);
+  return link_;
+}
+
+std::shared_ptr<LocalLink> Connections::local_link(const Patience& patience) {
+  try {
+    return socket_path_ ? connect(patience) : nullptr;
+  } catch (const Unavailable&) {
+    return nullptr;
+  }
+}
+
+std::shared_ptr<LocalLink> Connections::gpu_link(Device device, const Patience& patience) {
+  const std::string refusal = "the result cannot be left on " + device.name() + ": ";
+  if (!socket_path_) {
+    throw DeviceUnavailable(refusal + "that needs a unix: address, with shared_memory on");
+  }
+  std::shared_ptr<LocalLink> link = local_link(patience);
+  if (!link) {
+    // A server that is simply not there is reported, or waited for, as in any other call.
+    channel().check_health(patience);
+    try {
+      link = connect(patience);
+    } catch (const Unavailable& error) {
+      throw DeviceUnavailable(refusal + error.what());
+    }
+  }
+  try {
+    link->require_same_gpu(device);
+  } catch (const DeviceUnavailable& error) {
+    throw DeviceUnavailable(refusal + error.what());
+  }
+  return link;
+}
+
+Allocator Connections::allocator() const {
+  return [pool = pool_](std::size_t bytes) { return fork_safe(pool(bytes)); };
+}
+
+}  // namespace pillarize::sdk

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "pillarize/v1/local.pb.h"
+#include "proto/gpu.hpp"
+#include "proto/pieces.hpp"
+#include "proto/region.hpp"
+
+namespace pillarize::sdk {
+
+/// The regions that one connection has mapped, and which of them it may give back.
+/// Any thread may use it. The blocks that it hands out may outlive it.
+class Loans : public std::enable_shared_from_this<Loans> {
+ public:
+  /// Maps the region that a reply lends, if it is new, and unmaps those that it retires. The
+  /// region of a result goes back when the block is dropped and `stream` has caught up.
+  wire::Piece take_result(const v1::LocalReply& packet, const wire::Descriptor& shared,
+                          Device device, Stream stream);
+
+  /// The same for a region to write points into, which is kept for spare_input() when dropped.
+  wire::Piece take_input(const v1::LocalReply& packet, const wire::Descriptor& shared);
+
+  /// The smallest idle input region of at least that size. If there is none, all go back.
+  std::optional<wire::Piece> spare_input(std::size_t bytes);
+
+  /// Where the bytes lie, if that is inside an input region.
+  std::optional<v1::Extent> find(wire::Bytes bytes);
+
+  /// Lists regions that can go back. They are listed again until sent() is told of the request.
+  void list_returns(v1::LocalRequest& request);
+  void sent(const v1::LocalRequest& request);
+
+ private:
+  class Lease;
+  struct Busy {
+    std::uint64_t id;
+    /// Stays mapped until the fence, which is dropped first, has passed.
+    Block memory;
+    wire::gpu::Fence fence;
+  };
+
+  std::optional<wire::Region> open(const v1::LocalReply& packet, const wire::Descriptor& shared,
+                                   Device device);
+  wire::Piece lease_input(std::uint64_t id);
+
+  std::mutex mutex_;
+  std::map<std::uint64_t, wire::Region> regions_;
+  /// Input regions, and whether each is idle.
+  std::map<std::uint64_t, bool> inputs_;
+  std::vector<Busy> busy_;
+  std::vector<std::uint64_t> release_;
+  std::vector<std::uint64_t> forget_;
+};
+
+}  // namespace pillarize::sdk

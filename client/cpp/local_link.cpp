@@ -1,0 +1,199 @@
+#include "client/cpp/local_link.hpp"
+
+#include <algorithm>
+#include <exception>
+#include <thread>
+#include <utility>
+
+namespace pillarize::sdk {
+namespace {
+
+/// Bounds that keep a request, and its reply's stats, inside one packet.
+constexpr std::size_t max_request_bytes = wire::max_packet_bytes / 2;
+constexpr int max_frames = 512;
+
+/// Waking a sleeping thread can take longer than a GPU takes for a frame, so a reader polls first.
+constexpr std::chrono::microseconds spin_time{400};
+
+}  // namespace
+
+struct LocalLink::Slot {
+  /// Where the result is to be. Unset for an allocation.
+  std::optional<Device> output{};
+  Stream stream = nullptr;
+
+  bool answered = false;
+  v1::LocalReply packet{};
+  wire::Piece region{};
+  /// Why the region could not be mapped.
+  std::exception_ptr failure{};
+};
+
+LocalLink::LocalLink(const std::string& path, const Patience& patience)
+    : socket_(wire::LocalSocket::connect(path + std::string(wire::local_suffix))) {
+  v1::Hello hello;
+  read(hello, nullptr, patience);
+  if (hello.protocol() != wire::local_protocol) {
+    throw Unavailable("the server's shared memory is of another release of pillarize");
+  }
+  gpu_uuid_ = hello.gpu_uuid();
+}
+
+LocalLink::~LocalLink() { socket_.shut_down(); }
+
+void LocalLink::require_same_gpu(Device device) {
+  const std::lock_guard lock(mutex_);
+  if (same_gpu_ == device) return;
+  if (gpu_uuid_.empty()) throw DeviceUnavailable("the server runs on the CPU");
+  const std::string own = wire::gpu::uuid(device);
+  if (own != gpu_uuid_) {
+    throw DeviceUnavailable("that is " + own + ", but the server runs on " + gpu_uuid_);
+  }
+  same_gpu_ = device;
+}
+
+Block LocalLink::allocate(std::size_t bytes, const Patience& patience) {
+  std::optional<wire::Piece> region = loans_->spare_input(bytes);
+  if (!region) {
+    v1::LocalRequest request;
+    request.set_allocate(bytes);
+    const auto slot = std::make_shared<Slot>();
+    if (!post(request, slot, wire::local_window, patience) || !await(*slot, patience)) return {};
+    region = std::move(slot->region);
+  }
+  if (!region->owner || region->bytes.size() < bytes) return {};
+  return {region->owner, const_cast<std::byte*>(region->bytes.data())};
+}
+
+std::shared_ptr<LocalLink::Slot> LocalLink::send(const v1::VoxelizeRequest& header,
+                                                 wire::Pieces& points,
+                                                 const RequestOptions& options,
+                                                 std::optional<std::size_t> window,
+                                                 const Patience& patience) {
+  const auto is_shared = [&](const wire::Piece& piece) {
+    return piece.owner && loans_->find(piece.bytes);
+  };
+  if (header.frames_size() > max_frames ||
+      !wire::gather(points, is_shared, [&](std::size_t n) { return allocate(n, patience); })) {
+    return nullptr;
+  }
+  v1::LocalRequest request;
+  *request.mutable_voxelize() = header;
+  for (const wire::Piece& piece : points) {
+    *request.add_points() = loans_->find(piece.bytes).value_or(v1::Extent());
+  }
+  request.set_on_device(options.output.is_cuda());
+  request.set_alone(!window);
+  if (request.ByteSizeLong() > max_request_bytes) return nullptr;
+
+  auto slot = std::make_shared<Slot>(Slot{.output = options.output, .stream = options.stream});
+  const std::size_t most = std::min(window.value_or(wire::local_window), wire::local_window);
+  return post(request, slot, most, patience) ? slot : nullptr;
+}
+
+std::optional<LocalLink::Answer> LocalLink::receive(Slot& slot, const Patience& patience) {
+  if (!await(slot, patience) || slot.packet.no_room()) return std::nullopt;
+  if (slot.failure) std::rethrow_exception(slot.failure);
+
+  Answer answer{.header = std::move(*slot.packet.mutable_reply())};
+  if (answer.header.has_error()) return answer;
+  const auto [region, owner] = std::move(slot.region);
+  const auto inside = [size = region.size()](const v1::Extent& extent) {
+    return extent.offset() <= size && extent.size() <= size - extent.offset() &&
+           extent.offset() % sizeof(float) == 0;
+  };
+  const auto& extents = slot.packet.tensors();
+  if (extents.size() != std::ssize(answer.tensors) ||
+      !std::all_of(extents.begin(), extents.end(), inside)) {
+    throw ServiceError("the server's reply cannot be right: its tensors are not in their region");
+  }
+  for (int i = 0; i < extents.size(); ++i) {
+    answer.tensors[i] = {region.subspan(extents[i].offset(), extents[i].size()), owner};
+  }
+  return answer;
+}
+
+bool LocalLink::ended() const {
+  const std::lock_guard lock(mutex_);
+  return ended_;
+}
+
+bool LocalLink::post(v1::LocalRequest& request, const std::shared_ptr<Slot>& slot,
+                     std::size_t window, const Patience& patience) {
+  std::unique_lock lock(mutex_);
+  wait(lock, patience, [&] { return unanswered_.size() < window; });
+  if (ended_) return false;
+  request.set_alone(request.alone() && unanswered_.empty());
+  loans_->list_returns(request);
+  try {
+    if (!socket_.send(request)) return false;
+  } catch (const Unavailable&) {
+    ended_ = true;
+    return false;
+  }
+  loans_->sent(request);
+  unanswered_.push_back(slot);
+  return true;
+}
+
+bool LocalLink::await(const Slot& slot, const Patience& patience) {
+  std::unique_lock lock(mutex_);
+  wait(lock, patience, [&] { return slot.answered; });
+  return slot.answered;
+}
+
+void LocalLink::wait(std::unique_lock<std::mutex>& lock, const Patience& patience,
+                     const std::function<bool()>& done) {
+  while (!done() && !ended_) {
+    if (reading_) {
+      changed_.wait_until(lock, patience.until());
+      continue;
+    }
+    v1::LocalReply packet;
+    wire::Descriptor shared;
+    bool gone = false;
+    std::exception_ptr given_up;
+    reading_ = true;
+    lock.unlock();
+    try {
+      read(packet, &shared, patience);
+    } catch (const Unavailable&) {
+      gone = true;
+    } catch (...) {
+      given_up = std::current_exception();
+    }
+    lock.lock();
+    reading_ = false;
+    changed_.notify_all();
+    if (given_up) std::rethrow_exception(given_up);
+    ended_ |= gone || unanswered_.empty();
+    if (!ended_) deliver(std::move(packet), shared);
+  }
+}
+
+void LocalLink::read(google::protobuf::MessageLite& packet, wire::Descriptor* shared,
+                     const Patience& patience) {
+  const auto spin_end = Clock::now() + spin_time;
+  while (!socket_.receive(packet, shared)) {
+    if (Clock::now() < spin_end) {
+      std::this_thread::yield();
+    } else {
+      socket_.wait(patience.until());
+    }
+  }
+}
+
+void LocalLink::deliver(v1::LocalReply packet, const wire::Descriptor& shared) {
+  const std::shared_ptr<Slot> slot = std::move(unanswered_.front());
+  unanswered_.pop_front();
+  try {
+    slot->region = slot->output ? loans_->take_result(packet, shared, *slot->output, slot->stream)
+                                : loans_->take_input(packet, shared);
+  } catch (const Error&) {
+    slot->failure = std::current_exception();
+  }
+  slot->packet = std::move(packet);
+  slot->answered = true;
+}
+
+}  // namespace pillarize::sdk
