@@ -119,7 +119,8 @@ void check_indices(const Result& result, const Expected& expected) {
   }
   std::int64_t pillars = 0;
   for (const std::int32_t count : values(result.num_pillars)) pillars += count;
-  if (!within(values(result.num_pillars), 0, (spec.max_pillars > 0 ? spec.max_pillars : rows) + 1) ||
+  if (!within(values(result.num_pillars), 0,
+              (spec.max_pillars > 0 ? spec.max_pillars : rows) + 1) ||
       (!spec.fixed_shape && pillars != rows)) {
     wrong("num_pillars does not match the rows");
   }

@@ -12,7 +12,8 @@
 
 namespace pillarize::server {
 
-/// Accepts connections, up to their limit, on a thread of its own. Dropping it closes the listeners.
+/// Accepts connections, up to their limit, on a thread of its own. Dropping it closes the
+/// listeners.
 class Acceptor {
  public:
   /// Takes a non-blocking socket, and closes it when the connection ends. What it throws is logged.

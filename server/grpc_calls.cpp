@@ -100,10 +100,9 @@ class StreamCall : public GrpcCalls::Stream {
     Slot& slot = slots_.emplace_back();
     lock.unlock();
     const auto exchange = make_exchange_();
-    engine_.submit(request_of(context_, incoming_, *exchange,
-                              [this, &slot, exchange](const Outcome& outcome) {
-                                answer(slot, *exchange, outcome);
-                              }));
+    engine_.submit(request_of(
+        context_, incoming_, *exchange,
+        [this, &slot, exchange](const Outcome& outcome) { answer(slot, *exchange, outcome); }));
   }
 
   void answer(Slot& slot, Exchange& exchange, const Outcome& outcome) {

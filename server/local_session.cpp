@@ -46,7 +46,9 @@ struct Outgoing {
 class LocalSession::State {
  public:
   State(Engine& engine, wire::Descriptor socket, const std::string& gpu_uuid)
-      : engine_(engine), socket_(std::in_place, std::move(socket)), wake_(::eventfd(0, EFD_CLOEXEC)) {
+      : engine_(engine),
+        socket_(std::in_place, std::move(socket)),
+        wake_(::eventfd(0, EFD_CLOEXEC)) {
     if (!wake_) throw ResourceExhausted("cannot open an eventfd: " + wire::last_error());
     v1::Hello hello;
     hello.set_protocol(wire::local_protocol);
@@ -90,7 +92,8 @@ class LocalSession::State {
 
   /// True if there is a request to read.
   bool wait() {
-    const int wanted = (slots_.size() < wire::local_window ? POLLIN : 0) | (outgoing_ ? POLLOUT : 0);
+    const int wanted =
+        (slots_.size() < wire::local_window ? POLLIN : 0) | (outgoing_ ? POLLOUT : 0);
     std::array<pollfd, 2> entries{{{.fd = socket_->fd(), .events = static_cast<short>(wanted)},
                                    {.fd = wake_.get(), .events = POLLIN}}};
     ::poll(entries.data(), entries.size(), -1);

@@ -25,9 +25,9 @@ spdlog::logger& logger() {
 
 void configure(Level level, bool json) {
   logger().set_level(to_spdlog(level));
-  logger().set_pattern(json ? R"({"time":"%Y-%m-%dT%T.%eZ","level":"%l","message":"%v"})"
-                            : "%Y-%m-%dT%T.%eZ %l: %v",
-                       spdlog::pattern_time_type::utc);
+  logger().set_pattern(
+      json ? R"({"time":"%Y-%m-%dT%T.%eZ","level":"%l","message":"%v"})" : "%Y-%m-%dT%T.%eZ %l: %v",
+      spdlog::pattern_time_type::utc);
 }
 
 bool enabled(Level level) { return logger().should_log(to_spdlog(level)); }

@@ -10,7 +10,8 @@ namespace pillarize::server {
 /// How a request ended.
 struct Outcome {
   wire::Status status{};
-  /// Its tensors' owners hold the request's place in the server's limits, until the last is dropped.
+  /// Its tensors' owners hold the request's place in the server's limits, until the last is
+  /// dropped.
   Result result{};
   std::chrono::nanoseconds decode{};
   std::chrono::nanoseconds queue{};

@@ -21,6 +21,7 @@
 #include "server/grpc_calls.hpp"
 #include "server/local_session.hpp"
 #include "server/log.hpp"
+#include "server/tls.hpp"
 #include "server/voxelizer_service.hpp"
 
 namespace pillarize::server {
@@ -50,9 +51,7 @@ std::shared_ptr<grpc::ServerCredentials> tcp_credentials(const TlsConfig& tls) {
   if (tls.cert.empty() && tls.key.empty() && tls.client_ca.empty()) {
     return grpc::InsecureServerCredentials();
   }
-  if (tls.cert.empty() || tls.key.empty()) {
-    throw InvalidArgument("TLS needs both --tls-cert and --tls-key");
-  }
+  check_tls(tls);
   grpc::SslServerCredentialsOptions options(
       tls.client_ca.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
                             : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
@@ -126,14 +125,10 @@ class Server::State {
     const auto from_fd = grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD;
     tcp_ = builder.experimental().AddExternalConnectionAcceptor(
         from_fd, tcp_credentials(engine_.config().tls));
-    unix_ = builder.experimental().AddExternalConnectionAcceptor(
-        from_fd, grpc::InsecureServerCredentials());
+    unix_ = builder.experimental().AddExternalConnectionAcceptor(from_fd,
+                                                                 grpc::InsecureServerCredentials());
     server_ = builder.BuildAndStart();
-    if (!server_) {
-      throw InvalidArgument(
-          "cannot start gRPC: --tls-cert, --tls-key and --tls-client-ca must be PEM files, and the "
-          "key must be the certificate's and have no passphrase");
-    }
+    if (!server_) throw Error("cannot start gRPC");
     server_->GetHealthCheckService()->SetServingStatus("pillarize.v1.Voxelizer", true);
   }
 

@@ -52,8 +52,8 @@ v1::DescribeReply description_of(const Config& config) {
 }
 
 using Generated = v1::Voxelizer;
-using RawService = Generated::WithRawCallbackMethod_Voxelize<
-    Generated::WithRawCallbackMethod_VoxelizeStream<
+using RawService =
+    Generated::WithRawCallbackMethod_Voxelize<Generated::WithRawCallbackMethod_VoxelizeStream<
         Generated::WithCallbackMethod_Describe<Generated::Service>>>;
 
 class VoxelizerService : public RawService {

@@ -46,7 +46,8 @@ Call::Call(Connections& connections, const ResolvedSpec& spec, v1::VoxelizeReque
   link_ = options.output.is_cuda() ? connections.gpu_link(options.output, patience_)
                                    : connections.local_link(patience_);
   if (link_) {
-    const auto window = streamed ? std::optional(connections.options().max_in_flight) : std::nullopt;
+    const auto window =
+        streamed ? std::optional(connections.options().max_in_flight) : std::nullopt;
     link_slot_ = link_->send(header_, points_, options, window, patience_);
     if (link_slot_) return;
   }

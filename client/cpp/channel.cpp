@@ -137,9 +137,10 @@ grpc::ByteBuffer Channel::call(const std::string& method, const grpc::ByteBuffer
     if (attempt->status.ok()) return attempt->reply;
     const auto code = attempt->status.error_code();
     // Only a server that is stopping cancels a call.
-    const bool cut = code == grpc::StatusCode::CANCELLED ||
-                     (code == grpc::StatusCode::UNAVAILABLE &&
-                      attempt->context.GetServerInitialMetadata().contains(wire::reply_started_key));
+    const bool cut =
+        code == grpc::StatusCode::CANCELLED ||
+        (code == grpc::StatusCode::UNAVAILABLE &&
+         attempt->context.GetServerInitialMetadata().contains(wire::reply_started_key));
     if (!cut || tries == max_cut_replies) fail(attempt->status, patience);
   }
 }
@@ -152,7 +153,8 @@ void Channel::fail(const grpc::Status& status, const Patience& patience) const {
     case grpc::StatusCode::CANCELLED:
     case grpc::StatusCode::UNAVAILABLE: {
       const bool may_be_tls = message.find("Socket closed") != std::string::npos ||
-                              message.find("handshake") != std::string::npos;
+                              message.find("handshake") != std::string::npos ||
+                              message.find("certificate") != std::string::npos;
       const char* hint = has_tls_ ? " (check the TLS settings of both ends)"
                                   : " (if the server uses TLS, this client must too)";
       throw Unavailable("the server at " + address_ + " is unavailable: " + message +

@@ -22,7 +22,8 @@ void enter() {
   if (is_child) {
     throw UsedAfterFork(
         "this process was forked after its parent had called a pillarize server, and gRPC does not "
-        "survive a fork. Start workers with the \"spawn\" or \"forkserver\" method, or make no call "
+        "survive a fork. Start workers with the \"spawn\" or \"forkserver\" method, or make no "
+        "call "
         "before forking");
   }
   entered = true;

@@ -18,7 +18,7 @@ int main(int argc, char** argv) {
       ->check(CLI::Range(0.001, 86400.0).description(""))
       ->capture_default_str();
   CLI::App* secure = app.add_option_group("TLS", "Any of these turns TLS on");
-  secure->add_flag("--tls", "Trust the system's authorities");
+  secure->add_flag("--tls")->description("Trust the system's authorities");
   secure->add_option("--tls-ca", tls.ca, "The PEM authority that signed the server's certificate");
   secure->add_option("--tls-cert", tls.cert, "This client's PEM certificate");
   secure->add_option("--tls-key", tls.key, "Its PEM private key");
