@@ -1,0 +1,283 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+
+#include "options.hpp"
+#include "pillarize/io/text.hpp"
+#include "pillarize/spec_keys.hpp"
+
+namespace pillarize::cli {
+namespace {
+
+std::string flag_for(std::string name) {
+  std::ranges::replace(name, '_', '-');
+  return "--" + name;
+}
+
+std::string value_name(SpecKey::Form form) {
+  using Form = SpecKey::Form;
+  return form == Form::number    ? "NUMBER"
+         : form == Form::numbers ? "NUMBER,..."
+         : form == Form::names   ? "NAME,..."
+         : form == Form::values  ? "FIELD=NUMBER,..."
+                                 : "NAME";
+}
+
+CLI::Option* add_path(CLI::App& app, const std::string& name, std::filesystem::path& path,
+                      const std::string& help) {
+  return app
+      .add_option_function<std::string>(
+          name, [&](const std::string& text) { path = text; }, help)
+      ->type_name("PATH");
+}
+
+void add_inputs(CLI::App& app, Paths& inputs, const std::string& help) {
+  app.add_option_function<std::vector<std::string>>(
+         "inputs", [&](const auto& texts) { inputs.assign(texts.begin(), texts.end()); }, help)
+      ->type_name("PATH")
+      ->required();
+}
+
+void add_spec(CLI::App& app, SpecOptions& options) {
+  const std::string group = "Spec (a preset or a config, which the other keys override)";
+  auto* config = add_path(app, "--config", options.config,
+                          "Our YAML, an OpenPCDet YAML, or an Autoware parameter file")
+                     ->group(group);
+  app.add_flag("--train", options.train, "Take the config's training caps, not its test-time ones")
+      ->needs(config)
+      ->group(group);
+  for (const SpecKey& key : spec_keys()) {
+    const std::string name(key.name);
+    const std::string help(key.help);
+    auto& keys = options.keys;
+    if (key.form == SpecKey::Form::flag) {
+      app.add_flag_function(
+             flag_for(name) + ",!" + flag_for("no_" + name),
+             [&keys, name](std::int64_t sum) { keys[name] = sum > 0 ? "true" : "false"; }, help)
+          ->group(group);
+      continue;
+    }
+    auto* option = app.add_option_function<std::string>(
+        flag_for(name), [&keys, name](const std::string& text) { keys[name] = text; }, help);
+    option->type_name(value_name(key.form))->group(group);
+    if (name == "preset") {
+      option->description(help + ": " + io::join(preset_names(), ", "))->excludes(config);
+    }
+  }
+}
+
+void add_spec_and_reading(CLI::App& app, SpecOptions& options) {
+  const std::string group = "Reading";
+  app.add_option("--columns", options.columns, "The names of a .bin's or .npy's columns")
+      ->type_name("NAME,...")
+      ->group(group);
+  app.add_option("--transform", options.transform,
+                 "A 3 x 4 or 4 x 4 matrix for every cloud, by rows")
+      ->type_name("NUMBER,...")
+      ->group(group);
+  app.add_option("--origin", options.origin,
+                 "The map position to take as 0,0,0, after any transform")
+      ->type_name("X,Y,Z")
+      ->group(group);
+  add_spec(app, options);
+}
+
+/// Returns --server, which the other flags need unless it has a default.
+CLI::Option* add_server(CLI::App& app, ServerOptions& options) {
+  const std::string group = "Server";
+  auto* server =
+      app.add_option("--server", options.address, "A pillarize-server: HOST:PORT or unix:PATH")
+          ->type_name("ADDRESS")
+          ->default_str(options.address)
+          ->check([](const std::string& text) { return text.empty() ? "it is empty" : ""; })
+          ->group(group);
+  const std::array flags{
+      app.add_option("--timeout", options.timeout_s, "The longest that a call may take")
+          ->check(CLI::Range(0.001, 1e6).description(""))
+          ->type_name("SECONDS")
+          ->capture_default_str(),
+      app.add_flag("--tls", options.tls, "Use TLS; each flag below implies it"),
+      add_path(app, "--tls-ca", options.ca, "The server's authority, if not one of the system's"),
+      add_path(app, "--tls-cert", options.cert, "This client's certificate, for mutual TLS"),
+      add_path(app, "--tls-key", options.key, "Its private key"),
+      app.add_option("--tls-server-name", options.server_name,
+                     "The name in the server's certificate, if not the address's")
+          ->type_name("NAME")};
+  for (CLI::Option* flag : flags) {
+    flag->group(group);
+    if (options.address.empty()) flag->needs(server);
+  }
+  app.get_option("--tls-cert")->needs("--tls-key");
+  app.get_option("--tls-key")->needs("--tls-cert");
+  return server;
+}
+
+const std::string cloud_help = "A .bin, .npy, .pcd, .ply or .frame.yaml";
+
+void define(CLI::App& app, VoxelizeOptions& options) {
+  app.description("Turn point clouds into pillar tensors, stored as .npz");
+  app.footer(
+      "Examples:\n"
+      "  pillarize voxelize scan.bin --preset kitti --layout openpcdet -o scan.npz\n"
+      "  pillarize voxelize velodyne/ --config pointpillar.yaml -o pillars/\n"
+      "  pillarize voxelize scan.pcd --preset autoware --server 127.0.0.1:50051 -o scan.npz");
+  add_inputs(app, options.inputs, cloud_help + ", or a folder of them");
+  add_path(app, "-o,--output", options.output, "OUT.npz for one batch, or DIR/ for a file each")
+      ->required();
+  auto* device = app.add_option("--device", options.device, "auto, cpu, cuda or cuda:N")
+                     ->type_name("NAME")
+                     ->capture_default_str();
+  app.add_option("-j,--jobs", options.jobs, "Files to work on at once; by default 2 to 8, by cores")
+      ->check(CLI::Range(1, 256).description(""));
+  app.add_flag("--json", options.json, "Print a line of JSON for each file");
+  add_spec_and_reading(app, options.spec);
+  add_server(app, options.server)->excludes(device);
+}
+
+void define(CLI::App& app, SampleOptions& options) {
+  app.description("Write a made-up scan of a street from a 64-beam LiDAR");
+  app.footer("Example:\n  pillarize sample -o street.bin --seed 7");
+  add_path(app, "-o,--output", options.output, "A .bin or .npy of x, y, z, intensity")->required();
+  app.add_option("--seed", options.scene.seed, "Which street")->capture_default_str();
+  app.add_option("--points", options.scene.points, "How many points")
+      ->check(CLI::Range(1, 100'000'000).description(""))
+      ->capture_default_str();
+}
+
+void define(CLI::App& app, InspectOptions& options) {
+  app.description("Show a file's fields and bounds, and how a spec fits it");
+  app.footer("Example:\n  pillarize inspect scan.pcd --preset autoware");
+  add_inputs(app, options.inputs, cloud_help + ", a folder of them, or a stored .npz");
+  app.add_flag("--json", options.json, "Print a line of JSON for each file");
+  add_spec_and_reading(app, options.spec);
+}
+
+void define(CLI::App& app, ExplainOptions& options) {
+  app.description("Show how points find their cells, and where other arithmetic would put them");
+  app.footer(
+      "Examples:\n"
+      "  pillarize explain --preset kitti --point 12.48,-10.629,0\n"
+      "  pillarize explain --preset kitti scan.bin");
+  auto* input = add_path(app, "input", options.input, cloud_help);
+  app.add_option("--point", options.point, "One point; z, or y and z, may be left out")
+      ->type_name("X,Y,Z")
+      ->excludes(input);
+  app.add_flag("--json", options.json, "Print JSON");
+  add_spec_and_reading(app, options.spec);
+}
+
+void define(CLI::App& app, ViewOptions& options) {
+  app.description("Draw the pillars from above, with the points that were dropped");
+  app.footer("Example:\n  pillarize view scan.bin --preset kitti -o scan.png");
+  add_path(app, "input", options.input, cloud_help)->required();
+  add_path(app, "-o,--output", options.output, "A .png")->required();
+  app.add_option("--size", options.size, "About how many pixels the grid's longer side takes")
+      ->check(CLI::Range(200, 8000).description(""))
+      ->capture_default_str();
+  add_spec_and_reading(app, options.spec);
+}
+
+void define(CLI::App& app, CompareOptions& options) {
+  app.description("Compare our tensors with ones saved from training or another voxelizer");
+  app.footer(
+      "Examples:\n"
+      "  pillarize compare ours.npz training.npz --tolerance 2e-5\n"
+      "  pillarize compare ours.npz --voxels features.npy --coords coors.npy --any-order");
+  add_path(app, "ours", options.ours, "An .npz from pillarize voxelize")->required();
+  add_path(app, "reference", options.reference, "An .npz, or a folder of .npy files");
+  for (const std::string name : {"voxels", "coords", "num_points"}) {
+    app.add_option_function<std::string>(
+           flag_for(name),
+           [&options, name](const std::string& text) { options.tensors[name] = text; },
+           "The reference's own name for " + name + ", or an .npy")
+        ->type_name("NAME|PATH");
+  }
+  app.add_option("--coords-order", options.coords_order,
+                 "Of the reference's coords, after any frame")
+      ->check(CLI::IsMember({"zyx", "xyz"}))
+      ->capture_default_str();
+  app.add_option("--tolerance", options.tolerance, "The largest absolute difference to accept")
+      ->check(CLI::NonNegativeNumber.description(""))
+      ->capture_default_str();
+  app.add_flag("--any-order", options.any_order,
+               "Let pillars and their points come in any order, and caps keep other ones");
+  app.add_flag("--json", options.json, "Print JSON");
+}
+
+void define(CLI::App& app, SpecOptions& options) {
+  app.description("Print a spec in full, with its grid and channels, as our YAML");
+  app.footer("Example:\n  pillarize config --config pointpillar.yaml > spec.yaml");
+  add_path(app, "file", options.config, "The same as --config");
+  add_spec(app, options);
+  app.get_option("--train")->remove_needs(app.get_option("--config"));
+  app.get_option("file")->excludes("--config", "--preset");
+}
+
+void define(CLI::App& app, ServerOptions& options) {
+  app.description("Exit with 0 if a server is ready for work, and otherwise say why not");
+  app.footer("Example:\n  pillarize health --server lidar-host:50051 --tls-ca ca.pem");
+  options = {.address = "127.0.0.1:50051", .timeout_s = 5};
+  auto* server = add_server(app, options);
+  app.add_option("address", options.address, "The same as --server")->excludes(server);
+}
+
+template <typename Options>
+void add_command(CLI::App& app, const std::string& name, Exit (*run)(const Options&),
+                 Exit& status) {
+  const auto options = std::make_shared<Options>();
+  CLI::App* command = app.add_subcommand(name);
+  define(*command, *options);
+  command->final_callback([options, run, &status] { status = run(*options); });
+}
+
+/// What was not understood, and what would have been.
+std::string choices(const CLI::App& app, const CLI::ParseError& error) {
+  const auto chosen = app.get_subcommands();
+  const auto extras = app.remaining(true);
+  std::vector<std::string> names;
+  if (chosen.empty()) {
+    for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
+    return (extras.empty() ? "name a command" : "'" + extras[0] + "' is not a command") +
+           "; the commands are " + io::join(names, ", ") + " (see pillarize --help)";
+  }
+  const CLI::App* command = chosen[0];
+  const std::string help = " (see pillarize " + command->get_name() + " --help)";
+  if (extras.empty()) return error.what() + help;
+  for (const CLI::Option* option : command->get_options()) {
+    for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+  }
+  return command->get_name() + " does not take '" + extras[0] + "'; its flags are " +
+         io::join(names, ", ") + help;
+}
+
+}  // namespace
+
+Exit run(int argc, const char* const* argv) {
+  CLI::App app("Exact pillar tensors from LiDAR point clouds.", "pillarize");
+  app.set_version_flag("--version", "pillarize " PILLARIZE_CLI_VERSION);
+  app.get_formatter()->column_width(34);
+  app.require_subcommand(1);
+  Exit status = Exit::done;
+  add_command(app, "voxelize", run_voxelize, status);
+  add_command(app, "sample", run_sample, status);
+  add_command(app, "inspect", run_inspect, status);
+  add_command(app, "explain", run_explain, status);
+  add_command(app, "view", run_view, status);
+  add_command(app, "compare", run_compare, status);
+  add_command(app, "config", run_config, status);
+  add_command(app, "health", run_health, status);
+  app.footer(
+      "Example:\n"
+      "  pillarize sample -o street.bin\n"
+      "  pillarize voxelize street.bin --preset kitti -o street.npz\n\n"
+      "Exit status: 0 done, 1 some input failed, 2 wrong usage.");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(choices(app, error));
+  }
+  return status;
+}
+
+}  // namespace pillarize::cli

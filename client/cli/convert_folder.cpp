@@ -1,0 +1,172 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <system_error>
+#include <thread>
+
+#include "console.hpp"
+#include "inputs.hpp"
+#include "json.hpp"
+#include "pillarize/io/npz.hpp"
+#include "plan.hpp"
+#include "voxelize.hpp"
+
+namespace pillarize::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using Status = Outcome::Status;
+
+/// Takes one file at a time from reading to writing. Several of them overlap those stages, and each
+/// keeps its file in its own core's cache.
+class Worker {
+ public:
+  Worker(const Settings& settings, const Engine& engine)
+      : settings_(settings),
+        voxelize_(engine.make()),
+        reading_line_(source_line(settings.reading)) {}
+
+  /// Throws only what would fail every other file too, such as a lost server or device.
+  Outcome convert(const Job& job) {
+    Outcome outcome{.input = job.input, .output = job.output};
+    const auto earlier = earlier_output(job.output);
+    const bool same_settings = earlier && earlier->spec == settings_.spec.to_spec() &&
+                               earlier->source.starts_with(reading_line_);
+    try {
+      const Input input = read_input(job.input, pool_);
+      const std::string source = reading_line_ + source_line(input);
+      if (same_settings && earlier->source == source && earlier->result.stats.size() == 1) {
+        outcome.record(Status::up_to_date, earlier->result, 0);
+      } else {
+        make_output(input, source, outcome);
+      }
+    } catch (const InvalidArgument& error) {
+      outcome.error = error.what();
+    } catch (const ResourceExhausted& error) {
+      outcome.error = job.input.string() + ": " + error.what();
+    } catch (const std::bad_alloc& error) {
+      outcome.error = job.input.string() + ": " + message_of(error);
+    }
+    if (outcome.status == Status::failed && earlier && !same_settings) {
+      std::error_code error;
+      outcome.error += fs::remove(job.output, error) ? "; removed " : "; cannot remove ";
+      outcome.error += job.output.string() + ", which was made with other settings";
+    }
+    return outcome;
+  }
+
+ private:
+  /// The result at `path`, if there is a sound one.
+  [[nodiscard]] std::optional<io::StoredResult> earlier_output(const fs::path& path) const {
+    if (std::error_code error; !fs::exists(path, error)) return std::nullopt;
+    try {
+      return io::read_result(path, pool_);
+    } catch (const InvalidArgument&) {
+      return std::nullopt;
+    }
+  }
+
+  void make_output(const Input& input, const std::string& source, Outcome& outcome) {
+    const Frame frame = to_frame(input, settings_);
+    const Result result = io::naming(outcome.input, [&] { return voxelize_({&frame, 1}); });
+    outcome.advice = advise(settings_, frame, result.stats.front());
+    try {
+      make_folder_for(outcome.output);
+      io::write_result(outcome.output, result, settings_.spec, source);
+      outcome.record(Status::written, result, 0);
+    } catch (const Error& error) {
+      outcome.error = outcome.input.string() + ": " + error.what();
+    }
+  }
+
+  const Settings& settings_;
+  Voxelize voxelize_;
+  std::string reading_line_;
+  Pool pool_{Pool::Kind::host, {}, std::size_t{64} << 20U};
+};
+
+/// Reports each outcome as it comes, from any thread, and sums them up at the end.
+class Tally {
+ public:
+  Tally(std::size_t total, bool json) : json_(json), progress_(total) {}
+
+  void add(const Outcome& outcome) {
+    const std::string line = json_ ? to_json(outcome) : "";
+    const std::lock_guard lock(mutex_);
+    if (json_ || outcome.status == Status::failed) progress_.clear();
+    if (outcome.status == Status::failed) print_error(outcome.error);
+    if (json_) print_line(line);
+    progress_.advance();
+
+    ++files_[outcome.status];
+    pillars_ += outcome.pillars;
+    for (const auto& [name, count] : stats_members) stats_.*count += outcome.stats.*count;
+    for (const auto& [topic, text] : outcome.advice) {
+      Hint& hint = hints_[topic];
+      if (hint.files++ == 0 || outcome.input < hint.first) hint = {hint.files, outcome.input, text};
+    }
+  }
+
+  Exit finish(const fs::path& folder, const Engine& engine) {
+    progress_.clear();
+    if (!json_) {
+      print_line(fmt::format("{}: {} written, {} up to date, {} failed, on {}", folder.string(),
+                             grouped(files_[Status::written]), grouped(files_[Status::up_to_date]),
+                             grouped(files_[Status::failed]), engine.name));
+      print_line("  " + kept_in_words(stats_, pillars_));
+      print_line("  " + dropped_in_words(stats_));
+      for (const auto& [topic, hint] : hints_) {
+        print_line(fmt::format("  hint for {}, as in {}: {}", counted(hint.files, "file"),
+                               hint.first.string(), hint.text));
+      }
+    }
+    return files_[Status::failed] == 0 ? Exit::done : Exit::failed;
+  }
+
+ private:
+  struct Hint {
+    std::int64_t files = 0;
+    fs::path first;
+    std::string text;
+  };
+
+  bool json_;
+  std::mutex mutex_;
+  Progress progress_;
+  std::map<Status, std::int64_t> files_;
+  Stats stats_;
+  std::int64_t pillars_ = 0;
+  std::map<std::string_view, Hint> hints_;
+};
+
+}  // namespace
+
+Exit convert_folder(const VoxelizeOptions& options, const Settings& settings,
+                    const Engine& engine) {
+  const std::vector<Job> jobs = plan_outputs(options.inputs, options.output);
+  make_folder_for(options.output / "any");
+  Tally tally(jobs.size(), options.json);
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    try {
+      Worker worker(settings, engine);
+      for (std::size_t i = next++; i < jobs.size(); i = next++) tally.add(worker.convert(jobs[i]));
+    } catch (...) {
+      next = jobs.size();
+      throw;
+    }
+  };
+  const std::size_t wanted =
+      options.jobs > 0 ? options.jobs : std::clamp(std::thread::hardware_concurrency(), 2U, 8U);
+  std::vector<std::future<void>> workers(std::min(wanted, jobs.size()));
+  for (auto& worker : workers) worker = std::async(std::launch::async, work);
+  for (auto& worker : workers) worker.get();
+  return tally.finish(options.output, engine);
+}
+
+}  // namespace pillarize::cli

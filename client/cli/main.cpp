@@ -1,0 +1,23 @@
+#include <cstdio>
+#include <exception>
+
+#include "console.hpp"
+#include "options.hpp"
+
+int main(int argc, char** argv) {
+  using namespace pillarize::cli;
+  Exit status = Exit::failed;
+  try {
+    status = run(argc, argv);
+  } catch (const UsageError& error) {
+    print_error(error.what());
+    status = Exit::usage;
+  } catch (const std::exception& error) {
+    print_error(message_of(error));
+  }
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    print_error("cannot write to standard output");
+    status = Exit::failed;
+  }
+  return static_cast<int>(status);
+}

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "options.hpp"
+#include "pillarize/cloud.hpp"
+#include "pillarize/io/cloud_file.hpp"
+#include "pillarize/spec.hpp"
+
+namespace pillarize::cli {
+
+/// How files become clouds.
+struct Reading {
+  io::Columns columns{};
+  /// The fields wanted. Empty without a spec.
+  std::vector<std::string> fields{};
+  /// Applied to every cloud, after any transform of its own.
+  std::optional<Transform> transform{};
+};
+
+struct Settings {
+  ResolvedSpec spec;
+  Reading reading;
+  /// The top of the intensity scale that the preset's or config's data set has.
+  std::optional<double> top_intensity;
+};
+
+[[nodiscard]] bool has_spec(const SpecOptions& options);
+
+/// Prints a config's notes. Both throw UsageError.
+Settings settle(const SpecOptions& options);
+Reading settle_reading(const SpecOptions& options);
+
+/// The comma-separated numbers of a flag. Throws UsageError.
+std::vector<double> parse_numbers(std::string_view flag, std::string_view text);
+
+/// The transform that applies `first`, if there is one, and then `second`.
+Transform chain(const std::optional<Transform>& first, const Transform& second);
+
+}  // namespace pillarize::cli
