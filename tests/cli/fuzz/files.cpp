@@ -1,0 +1,92 @@
+// libFuzzer's way in to each parser, which PARSER names. A file must be refused with an
+// InvalidArgument, or give something that can be read from end to end.
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <map>
+#include <string>
+
+#include "pillarize/io/cloud_file.hpp"
+#include "pillarize/io/config.hpp"
+#include "pillarize/io/frame_file.hpp"
+#include "pillarize/io/npy.hpp"
+#include "pillarize/io/npz.hpp"
+#include "sensor_file.hpp"
+
+namespace {
+
+using namespace pillarize;
+
+void require(bool holds) {
+  if (!holds) std::abort();
+}
+
+/// Reads every byte in code that the sanitizers watch.
+void touch(std::span<const std::byte> bytes) {
+  [[maybe_unused]] const volatile auto zeros = std::ranges::count(bytes, std::byte{});
+}
+
+void touch(const Cloud& cloud) {
+  require(cloud.data.size() == cloud.size() * cloud.point_step);
+  for (const Field& field : cloud.fields)
+    require(field.offset + size_of(field.type) <= cloud.point_step);
+  touch(cloud.data);
+}
+
+void npy(const io::Bytes& file) {
+  touch(io::parse_npy(file).bytes());
+  touch(io::parse_cloud(file, "scan.npy", {.assumed = {"x", "y", "z", "intensity"}}));
+}
+
+void npz(const io::Bytes& file) {
+  for (const auto& [name, array] : io::parse_npz(file)) touch(array.bytes());
+  touch(io::parse_result(file).result.coords.bytes());
+}
+
+void bin(const io::Bytes& file) {
+  const std::vector<std::string> names(3 + file.data.size() % 7, "x");
+  touch(io::parse_cloud(file, "scan.bin", {.given = names}));
+}
+
+void config(const io::Bytes& file) {
+  for (const io::Phase phase : {io::Phase::test, io::Phase::train}) {
+    const ResolvedSpec spec = resolve(io::parse_config(file.text(), "model.yaml", phase).spec);
+    try {
+      require(resolve(io::parse_spec(io::to_yaml(spec.to_spec()))) == spec);
+    } catch (const InvalidArgument&) {
+      std::abort();
+    }
+  }
+}
+
+void frame(const io::Bytes& file) { require(!io::parse_frame_file(file.text()).empty()); }
+
+void decode_and_touch(const cli::SensorFile& file) {
+  Cloud cloud;
+  cli::pillarize_decode(file, cloud);
+  require(cloud.size() == file.points);
+  touch(cloud);
+}
+
+void pcd(const io::Bytes& file) { decode_and_touch(cli::check_pcd(file.text())); }
+void ply(const io::Bytes& file) { decode_and_touch(cli::check_ply(file.text())); }
+
+}  // namespace
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  static const std::map<std::string, void (*)(const io::Bytes&)> parsers{
+      {"npy", npy},     {"npz", npz}, {"bin", bin}, {"config", config},
+      {"frame", frame}, {"pcd", pcd}, {"ply", ply}};
+  static const char* const name = std::getenv("PARSER");
+  static const auto parse = parsers.at(name == nullptr ? "" : name);
+  const io::Bytes file = io::allocate(size);
+  std::ranges::copy(std::as_bytes(std::span(data, size)), file.data.begin());
+  try {
+    parse(file);
+  } catch (const InvalidArgument&) {
+    return 0;
+  }
+  return 0;
+}

@@ -1,0 +1,167 @@
+import hashlib
+import os
+import pty
+import resource
+import signal
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cli_support import assert_equals_oracle, command, json_lines, pillarize, write
+from sample_files import pcd, records, saved, scan
+
+CONVERT = ("voxelize", "in", "--preset=kitti", "--device=cpu")
+
+
+def checksums(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {
+        str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).digest() for path in files
+    }
+
+
+def statuses(*flags, status=0):
+    return Counter(
+        line["status"] for line in json_lines(*CONVERT, *flags, "-o", "out/", status=status)
+    )
+
+
+@pytest.fixture
+def three():
+    for i in range(3):
+        write(f"in/{i}.bin", scan(100, i))
+
+
+def test_a_thousand_files_survive_a_kill():
+    for i in range(995):
+        write(f"in/{i % 7}/{i}.bin", scan(120, i))
+    rows = records(scan(100))
+    damaged = {
+        "in/0/a.pcd": b"",
+        "in/1/b.pcd": pcd(rows, "binary_compressed")[:900],
+        "in/2/c.bin": b"\0" * 30,
+        "in/3/d.npy": saved(np.save, scan(9))[:-1],
+        "in/6/e.ply": b"ply\n",
+    }
+    for name, content in damaged.items():
+        write(name, content)
+
+    done = pillarize(*CONVERT, "-o", "whole/", status=1)
+    assert sorted(line.split(": ")[1] for line in done.stderr.splitlines()) == list(damaged)
+    assert "995 written, 0 up to date, 5 failed" in done.stdout
+    expected = checksums("whole")
+    assert len(expected) == 995
+
+    # The pipe is left unread, so the run cannot finish before it is killed.
+    with subprocess.Popen(command(*CONVERT, "-o", "out/", "--json"), stdout=subprocess.PIPE) as run:
+        for _ in range(200):
+            run.stdout.readline()
+        run.kill()
+    survivors = {name: sum_ for name, sum_ in checksums("out").items() if name.endswith(".npz")}
+    assert 195 <= len(survivors) < 995
+    assert survivors.items() <= expected.items()
+
+    left = 995 - len(survivors)
+    assert statuses(status=1) == {"up_to_date": len(survivors), "written": left, "failed": 5}
+    assert checksums("out") == expected
+
+
+@pytest.mark.usefixtures("three")
+def test_a_kill_in_the_middle_of_a_write_leaves_no_output():
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+    pillarize(*CONVERT, "-j1", "-o", "out/", status=-signal.SIGXFSZ, preexec_fn=limit)
+    assert os.listdir("out") == [".0.npz.partial"]
+    pillarize(*CONVERT, "-o", "out/")
+    pillarize(*CONVERT, "-o", "whole/")
+    assert checksums("out") == checksums("whole")
+
+
+@pytest.mark.usefixtures("three")
+@pytest.mark.parametrize(
+    "change", ["--max-points=5", "--origin=1,0,0", "--columns=y,x,z,intensity"]
+)
+def test_a_rerun_keeps_nothing_made_with_other_settings(change):
+    assert statuses() == {"written": 3}
+    assert statuses() == {"up_to_date": 3}
+    write("in/1.bin", b"")
+    assert statuses(change, status=1) == {"written": 2, "failed": 1}
+    pillarize(*CONVERT, change, "-o", "whole/", status=1)
+    assert checksums("out") == checksums("whole")
+
+
+@pytest.mark.usefixtures("three")
+def test_a_rerun_redoes_changed_inputs_and_damaged_outputs():
+    statuses()
+    write("in/0.bin", scan(100, 9))
+    with open("out/1.npz", "r+b") as output:
+        output.seek(500)
+        output.write(b"rot")
+    assert statuses() == {"written": 2, "up_to_date": 1}
+    assert_equals_oracle(np.load("out/0.npz"), scan(100, 9))
+    assert_equals_oracle(np.load("out/1.npz"), scan(100, 1))
+
+
+@pytest.mark.usefixtures("three")
+def test_a_failed_input_costs_no_good_or_foreign_file():
+    statuses()
+    write("out/1.npz", "someone else's")
+    before = checksums("out")
+    write("in/0.bin", b"")
+    write("in/1.bin", b"")
+    assert statuses(status=1) == {"failed": 2, "up_to_date": 1}
+    assert checksums("out") == before
+
+
+@pytest.mark.usefixtures("three")
+def test_an_output_that_cannot_be_written_is_reported():
+    Path("out/1.npz").mkdir(parents=True)
+    assert "in/1.bin: cannot write out/1.npz" in pillarize(*CONVERT, "-o", "out", status=1).stderr
+    assert sorted(os.listdir("out")) == ["0.npz", "1.npz", "2.npz"]
+
+
+def test_no_two_inputs_collide():
+    outputs = {
+        "data/train/0.bin": "train/0.npz",
+        "data/val/0.bin": "val/0.npz",
+        "data/val/1.bin": "val/1.bin.npz",
+        "data/val/1.npy": "val/1.npy.npz",
+        "data/val/1.bin.npy": "val/1.bin.npy.npz",
+    }
+    for seed, name in enumerate(outputs):
+        write(name, scan(20, seed) if name.endswith(".bin") else saved(np.save, scan(20, seed)))
+    write("data/val/._0.bin", "a Mac's metadata")
+    write("data/val/labels.txt", "Car")
+    Path("data/val/loop").symlink_to(".")
+    lines = json_lines(
+        "voxelize",
+        "data/train/",
+        "data/val",
+        "data/train/../train/0.bin",
+        "--preset=kitti",
+        "-o",
+        "out/",
+    )
+    assert len(lines) == 5
+    assert set(checksums("out")) == set(outputs.values())
+    for seed, name in enumerate(outputs.values()):
+        assert_equals_oracle(np.load(Path("out", name)), scan(20, seed))
+
+
+def test_a_folder_without_scans_is_an_error():
+    write("in/notes.txt", "")
+    assert "in: it holds no" in pillarize(*CONVERT, "-o", "out/", status=1).stderr
+
+
+@pytest.mark.usefixtures("three")
+def test_the_progress_bar_is_for_terminals_only():
+    assert pillarize(*CONVERT, "-o", "out/").stderr == ""
+    screen, terminal = pty.openpty()
+    subprocess.run(command(*CONVERT, "-o", "out/"), stderr=terminal, check=True)
+    os.close(terminal)
+    with open(screen, "rb", buffering=0) as shown:
+        assert b"] 1/3 " in shown.read(4096)

@@ -1,0 +1,111 @@
+import socket
+from pathlib import Path
+
+import pytest
+import trustme
+from cli_support import (
+    assert_equals_oracle,
+    assert_golden,
+    golden_rows,
+    pillarize,
+    refusal,
+    server,
+    voxelize,
+    write,
+)
+from sample_files import XYZI, pcd, records, scan
+
+
+@pytest.mark.parametrize("level", ["trace", "debug", "info", "warn", "error", "off"])
+def test_a_real_scan_gives_the_golden_hashes_at_every_log_level(data, level):
+    row = golden_rows("real_frames.tsv")[0]
+    with server("--log-level", level) as address:
+        assert_golden(voxelize(data / row["file"], "--preset=kitti", "--server", address), row)
+
+
+@pytest.mark.usefixtures("points")
+@pytest.mark.parametrize("listen", ["127.0.0.1:0", "unix:socket"])
+def test_a_server_writes_the_same_files(listen):
+    for i in range(12):
+        write(f"in/{i}.pcd", pcd(records(scan(200 * i, i), [("ring", "u1"), *XYZI])))
+    flags = (
+        "--preset=kitti",
+        "--layout=openpcdet",
+        "--dtype=float16",
+        "--point-map",
+        "--origin=1,2,0",
+    )
+    pillarize("voxelize", "in", *flags, "-o", "here/")
+    pillarize("voxelize", "in", "scan.bin", *flags, "-o", "here/batch.npz")
+    with server(listen=listen) as address:
+        assert (
+            address
+            in pillarize("voxelize", "in", *flags, "--server", address, "-o", "there/").stdout
+        )
+        pillarize(
+            "voxelize", "in", "scan.bin", *flags, "--server", address, "-o", "there/batch.npz"
+        )
+        assert "is ready" in pillarize("health", address).stdout
+    files = list(Path("here").iterdir())
+    assert len(files) == 13
+    assert all(path.read_bytes() == Path("there", path.name).read_bytes() for path in files)
+
+
+def test_a_file_over_a_servers_limit_fails_alone():
+    write("in/large.bin", scan(500))
+    write("in/small.bin", scan(50))
+    with server("--max-points", "100") as address:
+        done = pillarize(
+            "voxelize", "in", "--preset=kitti", "--server", address, "-o", "out/", status=1
+        )
+    assert "in/large.bin: " in done.stderr
+    assert [path.name for path in Path("out").iterdir()] == ["small.npz"]
+
+
+def test_an_unreachable_server_is_named_once():
+    for i in range(20):
+        write(f"in/{i}.bin", scan(5))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        assert address in refusal("in", "--preset=kitti", "--server", address)
+        done = pillarize(
+            "voxelize", "in", "--preset=kitti", "--server", address, "-o", "out/", status=1
+        )
+        assert done.stderr.count("error: ") == 1
+        assert address in pillarize("health", "--server", address, status=1).stderr
+
+
+@pytest.fixture
+def tls_flags():
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path("ca.pem")
+    trustme.CA().cert_pem.write_to_path("other.pem")
+    for name in ("server", "client"):
+        issued = authority.issue_cert(f"{name}.test")
+        issued.cert_chain_pems[0].write_to_path(f"{name}.pem")
+        issued.private_key_pem.write_to_path(f"{name}.key")
+    return ["--tls-cert", "server.pem", "--tls-key", "server.key"]
+
+
+TRUST = ["--tls-ca=ca.pem", "--tls-server-name=server.test"]
+
+
+def test_tls(points, tls_flags):
+    with server(*tls_flags) as address:
+        assert_equals_oracle(
+            voxelize("scan.bin", "--preset=kitti", "--server", address, *TRUST), points
+        )
+        for flags in ([], ["--tls"], TRUST[:1], ["--tls-ca=other.pem", TRUST[1]]):
+            pillarize("health", address, *flags, status=1)
+        assert "absent.pem" in pillarize("health", address, "--tls-ca=absent.pem", status=1).stderr
+
+
+def test_mutual_tls(points, tls_flags):
+    identity = [*TRUST, "--tls-cert=client.pem", "--tls-key=client.key"]
+    with server(*tls_flags, "--tls-client-ca", "ca.pem") as address:
+        assert_equals_oracle(
+            voxelize("scan.bin", "--preset=kitti", "--server", address, *identity), points
+        )
+        pillarize("health", address, *identity)
+        pillarize("health", address, *TRUST, status=1)
