@@ -23,9 +23,10 @@ import numpy as np
 ROOT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(ROOT / "tests" / "golden"), str(ROOT / "tests" / "cli")]
 
-import oracle  # noqa: E402
 from cli_support import command  # noqa: E402
 from sample_files import pcd, records  # noqa: E402
+
+import oracle  # noqa: E402
 
 ROUNDS = 7
 JOBS = 2

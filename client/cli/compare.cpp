@@ -1,6 +1,7 @@
 #include "compare.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -75,6 +76,11 @@ class Comparer {
     return ours_.voxels.present() && theirs_.voxels.present();
   }
 
+  [[nodiscard]] Stats stats_of(const Row& row) const {
+    const auto frame = static_cast<std::size_t>(row.cell[0]);
+    return frame < ours_.stats.size() ? ours_.stats[frame] : Stats{};
+  }
+
   void differ(const std::string& words) {
     if (found_.pillars_differing++ == 0) found_.difference = words;
   }
@@ -109,8 +115,13 @@ class Comparer {
       if (!unmatched.emplace(row.cell, &row).second)
         differ("the reference has " + in_words(row.cell) + " twice");
     }
+    // A side can have only as many cells of its own as the cap dropped, and never all its cells.
+    std::map<std::pair<std::int64_t, std::string_view>, std::int64_t> lone_cells;
     const auto alone = [&](const Row& row, std::string_view side) {
-      if (rows_in_frame[row.cell[0]] == std::array{spec_.max_pillars, spec_.max_pillars}) {
+      const std::int64_t cap = spec_.max_pillars;
+      const std::int64_t dropped = std::min(stats_of(row).pillars_found - cap, cap - 1);
+      if (rows_in_frame[row.cell[0]] == std::array{cap, cap} &&
+          ++lone_cells[{row.cell[0], side}] <= dropped) {
         ++found_.capped_cells_excused;
       } else {
         ++found_.pillars_compared;
@@ -143,7 +154,8 @@ class Comparer {
     double widest = 0;
     for (std::size_t slot = 0; slot < a.size(); ++slot)
       widest = std::max(widest, widest_gap(a[slot], b[slot]));
-    if (widest > tolerance_.absolute && tolerance_.any_order && ours.points == spec_.max_points) {
+    if (widest > tolerance_.absolute && tolerance_.any_order && ours.points == spec_.max_points &&
+        ++excused_[ours.cell[0]] <= stats_of(ours).over_max_points) {
       ++found_.full_pillars_excused;
       return;
     }
@@ -200,6 +212,8 @@ class Comparer {
   const ResolvedSpec& spec_;
   Tolerance tolerance_;
   Comparison found_;
+  /// By frame. Each takes at least one point that overflowed.
+  std::map<std::int64_t, std::int64_t> excused_;
 };
 
 /// Whether most of our cells are among theirs, once theirs are rearranged.

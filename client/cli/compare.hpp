@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "pillarize/result.hpp"
 #include "pillarize/spec.hpp"
-#include "pillarize/tensor.hpp"
 
 namespace pillarize::cli {
 
@@ -26,6 +26,8 @@ struct Pillars {
   std::vector<Row> rows;
   /// [P, points, channels], [P, channels] or absent, of any type.
   Tensor voxels;
+  /// For each frame, if known: they bound what the caps can explain.
+  std::vector<Stats> stats;
 };
 
 struct Tolerance {

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -107,7 +108,7 @@ Pillars to_pillars(const Result& tensors, bool xyz) {
   // Past its pillar count, a fixed buffer may hold rows of earlier frames.
   if (tensors.num_pillars.present() && tensors.num_pillars.size() == 1)
     rows = std::min(rows, whole(tensors.num_pillars, 0));
-  Pillars pillars{.voxels = tensors.voxels};
+  Pillars pillars{.voxels = tensors.voxels, .stats = tensors.stats};
   for (std::int64_t number = 0; number < rows; ++number) {
     Pillars::Row row{.number = number, .cell = {}};
     for (std::int64_t i = 0; i < width; ++i)

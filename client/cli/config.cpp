@@ -1,6 +1,7 @@
 #include "pillarize/io/config.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "console.hpp"
 #include "settings.hpp"

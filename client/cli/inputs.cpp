@@ -22,7 +22,7 @@ bool is_cloud(const fs::path& path) {
 }
 
 Input::File read_cloud_file(const fs::path& path, const Allocator& allocator) {
-  if (!is_cloud(path) && fs::is_regular_file(path)) {
+  if (std::error_code error; !is_cloud(path) && fs::is_regular_file(path, error)) {
     throw InvalidArgument(path.string() +
                           ": it is not a point cloud by its suffix; those read are " +
                           io::join(cloud_suffixes, ", ") + ", and .frame.yaml for a list of them");

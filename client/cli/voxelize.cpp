@@ -1,6 +1,7 @@
 #include "voxelize.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <system_error>
@@ -43,10 +44,15 @@ Exit convert_batch(const VoxelizeOptions& options, const Settings& settings, con
       source += source_line(input);
     } catch (const InvalidArgument& error) {
       print_error(outcome.error = error.what());
-      if (options.json) print_line(to_json(outcome));
     }
   }
-  if (frames.size() < outcomes.size()) return Exit::failed;
+  if (frames.size() < outcomes.size()) {
+    for (Outcome& outcome : outcomes) {
+      if (outcome.error.empty()) outcome.error = outcome.input.string() + ": another input failed";
+      if (options.json) print_line(to_json(outcome));
+    }
+    return Exit::failed;
+  }
 
   const Result result = engine.make()(frames);
   make_folder_for(options.output);

@@ -1,5 +1,6 @@
 #include "yaml.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "pillarize/error.hpp"
@@ -23,6 +24,19 @@ std::optional<YAML::Node> last_value(const YAML::Node& map, std::string_view key
   return found;
 }
 
+std::string_view line_of(std::string_view text, int number) {
+  for (int i = 0; i < number; ++i)
+    text.remove_prefix(std::min(text.find('\n'), text.size() - 1) + 1);
+  return text.substr(0, text.find('\n'));
+}
+
+/// yaml-cpp reads the first document, and says nothing of the rest.
+bool has_second_document(std::string_view text, const YAML::Node& first) {
+  // The mark does not count a byte-order mark, which is 3 bytes long.
+  const std::size_t next = text.find("\n---", first.Mark().pos + 3);
+  return next != std::string_view::npos && !YAML::Load(std::string(text.substr(next))).IsNull();
+}
+
 [[noreturn]] void expected(std::string_view what, std::string_view key) {
   throw InvalidArgument(std::string(key) + " must be " + std::string(what));
 }
@@ -37,10 +51,11 @@ YAML::Node parse_yaml(std::string_view text) {
     YAML::Node root = YAML::Load(std::string(text));
     if (root.IsNull()) throw InvalidArgument("the file is empty");
     if (!root.IsMap()) throw InvalidArgument("it is not a YAML map, with lines like 'key: value'");
+    if (has_second_document(text, root)) throw InvalidArgument("it holds two YAML documents");
     return root;
   } catch (const YAML::Exception& error) {
-    throw InvalidArgument("line " + std::to_string(error.mark.line + 1) +
-                          " is not valid YAML: " + error.msg);
+    throw InvalidArgument("line " + std::to_string(error.mark.line + 1) + " is not valid YAML (" +
+                          error.msg + "): " + excerpt(line_of(text, error.mark.line)));
   }
 }
 

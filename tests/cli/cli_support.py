@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+
 import oracle
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -2,9 +2,10 @@ import dataclasses
 from pathlib import Path
 
 import numpy as np
-import oracle
 import pytest
-from cli_support import KITTI, TENSORS, json_lines, pillarize, voxelize
+from cli_support import KITTI, TENSORS, json_lines, pillarize, voxelize, write
+
+import oracle
 
 
 @pytest.fixture
@@ -107,3 +108,13 @@ def test_an_unrepeatable_reference(points, max_pillars):
     line = compare(theirs, "--any-order", same=True)
     assert 0 < line["full_pillars_excused"] <= (raced.num_points == 32).sum()
     assert (line["capped_cells_excused"] > 0) == (max_pillars == 500)
+
+
+def test_the_caps_excuse_no_more_than_they_dropped():
+    write("three.bin", np.float32([[1, 1, 0, 0], [2, 2, 0, 0], [3, 3, 0, 0]]))
+    for max_pillars in (1, 3):
+        out = voxelize(
+            "three.bin", "--preset=kitti", "--max-points=1", "--max-pillars", max_pillars
+        )
+        compare(out | {"coords": out["coords"] + [0, 0, 0, 1]}, "--any-order", same=False)
+        compare(out | {"voxels": out["voxels"] + 1}, "--any-order", same=False)

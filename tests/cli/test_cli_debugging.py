@@ -1,12 +1,13 @@
 import dataclasses
 
 import numpy as np
-import oracle
 import pytest
 import yaml
 from cli_support import KITTI, json_lines, pillarize, voxelize, write
 from PIL import Image
 from sample_files import DATA_SET, MODEL, XYZI, pcd, records, scan
+
+import oracle
 
 
 def test_inspect_gives_fields_and_bounds_without_a_spec(points):

@@ -160,6 +160,8 @@ DAMAGED = {
     "gap.pcd": (pcd(ROWS, "ascii").replace(b" 1.0\n", b"\n", 1), "line 13 has 3 values"),
     "fraction.pcd": (pcd(ROWS, "ascii", TYPE="I F F F"), "does not fit its type, int32"),
     "no_intensity.pcd": (pcd(ROWS, FIELDS="x y z reflectivity"), "reflectivity"),
+    "utf16.pcd": (pcd(ROWS, "ascii").decode().encode("utf-16"), "UTF-16"),
+    "old_mac.ply": (ply(ROWS, "ascii").replace(b"\n", b"\r"), "CR alone"),
     "picture.ply": (b"\x89PNG\r\n", "not a PLY"),
     "half.npy": (saved(np.save, POINTS)[:3000], "cut short"),
     "huge.npy": (

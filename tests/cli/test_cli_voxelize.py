@@ -4,7 +4,6 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-import oracle
 import pytest
 import yaml
 from cli_support import (
@@ -20,6 +19,8 @@ from cli_support import (
     write,
 )
 from sample_files import XYZI, pcd, records, scan
+
+import oracle
 
 NAMES = ["x", "y", "z", "intensity"]
 
@@ -96,6 +97,8 @@ def test_a_batch_with_bad_inputs_names_them_all(points):
     message = refusal("cut.bin", "scan.bin", "absent.bin", "--preset", "kitti")
     assert "cut.bin: " in message
     assert "absent.bin: No such file" in message
+    lines = json_lines("voxelize", "cut.bin", "scan.bin", "--preset=kitti", "-o", "a.npz", status=1)
+    assert [line["status"] for line in lines] == ["failed", "failed"]
 
 
 def test_the_archive_records_its_spec_and_source(points):

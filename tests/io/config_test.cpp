@@ -48,6 +48,8 @@ TEST(SpecFile, NamesItsMistakes) {
            {"", "empty"},
            {"- kitti", "not a YAML map"},
            {"preset: kitti\nrange: [1, 2", "not valid YAML"},
+           {"preset: kitti\n```\n", "line 2 is not valid YAML (unknown token): '```'"},
+           {"preset: kitti\n---\nmax_points: 3", "two YAML documents"},
            {"max_pionts: 3", "max_points"},
            {"max_points:", "max_points has no value"},
            {"max_points: [3]", "max_points must be a single value"},

@@ -53,6 +53,13 @@ void append_value(std::string_view word, const SensorField& field, const Lines& 
 
 Lines::Lines(std::string_view bytes) : rest_(bytes) {
   if (bytes.empty()) throw InvalidArgument("the file is empty");
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
+    throw InvalidArgument("it is UTF-16 text; save it as ASCII or UTF-8");
+  }
+  const std::string_view first = bytes.substr(0, bytes.find('\n'));
+  if (first.substr(0, first.find_last_not_of('\r') + 1).find('\r') != first.npos) {
+    throw InvalidArgument("its lines end in CR alone; save it with LF or CRLF");
+  }
   if (bytes.starts_with(byte_order_mark)) rest_.remove_prefix(byte_order_mark.size());
 }
 

@@ -17,7 +17,7 @@ inline constexpr std::size_t max_sensor_fields = 1024;
 /// Takes a file apart line by line, into words.
 class Lines {
  public:
-  /// Throws InvalidArgument for an empty file.
+  /// Throws InvalidArgument for an empty file, or text in a form that PCL does not read.
   explicit Lines(std::string_view bytes);
 
   /// The words of the next line that has any, until the next call. None at the end of the file.
