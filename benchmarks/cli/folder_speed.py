@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -78,8 +79,11 @@ def cases(folder: Path) -> Iterator[Case]:
             yield Case(name, scans, preset=name.lower(), layout="openpcdet")
 
 
-def copy_bytes(inputs: list[Path], sizes: list[int], out: Path) -> None:
-    """The floor: one read and one write a file, from warm buffers, on as many threads."""
+def copy_bytes(inputs: list[Path], sizes: list[int], out: Path, reserve: bool) -> None:
+    """One read and one write a file, from warm buffers, on as many threads.
+
+    With `reserve`, each file's space is asked for first, as pillarize does.
+    """
     out.mkdir()
     jobs = iter(list(zip(map(str, inputs), sizes, strict=True)))
 
@@ -88,6 +92,8 @@ def copy_bytes(inputs: list[Path], sizes: list[int], out: Path) -> None:
             with open(path, "rb", buffering=0) as source:
                 source.readinto(buffer)
             with open(f"{out}/{os.path.basename(path)}", "wb", buffering=0) as target:
+                if reserve:
+                    os.posix_fallocate(target.fileno(), 0, size)
                 target.write(buffer[:size])
 
     largest = max(*sizes, *(path.stat().st_size for path in inputs[:8]))
@@ -123,16 +129,15 @@ def measure(case: Case, folder: Path, files: int, sync: bool) -> str:
     outputs = sorted(out.iterdir())
     check(case, outputs)
     sizes = [path.stat().st_size for path in outputs]
-    rounds = [
-        (timed(convert), timed(lambda: copy_bytes(inputs, sizes, out))) for _ in range(ROUNDS)
-    ]
-    ours, floor = (statistics.median(times) / files * 1e3 for times in zip(*rounds, strict=True))
+    sides = [convert, *(partial(copy_bytes, inputs, sizes, out, flag) for flag in (False, True))]
+    rounds = [[timed(side) / files * 1e3 for side in sides] for _ in range(ROUNDS)]
+    ours, plain, reserved = map(statistics.median, zip(*rounds, strict=True))
     shutil.rmtree(source)
     shutil.rmtree(out)
     return (
         f"| {case.name} `{case.suffix}` | `{case.preset}`, `{case.layout}` "
         f"| {len(contents[0]) / 1e6:.1f}, {statistics.mean(sizes) / 1e6:.1f} "
-        f"| {ours:.2f} | {floor:.2f} | {ours / floor:.2f} |"
+        f"| {ours:.2f} | {plain:.2f} | {ours / plain:.2f} | {reserved:.2f} |"
     )
 
 
@@ -140,7 +145,7 @@ def start_up(folder: Path) -> None:
     (scan, *_) = streets(folder, 1000)
     for name, content in (("tiny.bin", scan.tobytes()), ("tiny.pcd", pcd(records(scan)))):
         (folder / name).write_bytes(content)
-        times = [seconds(lambda name=name: run("inspect", folder / name)) for _ in range(31)]
+        times = [seconds(partial(run, "inspect", folder / name)) for _ in range(31)]
         print(f"pillarize inspect {name}: {statistics.median(times) * 1e3:.0f} ms")
 
 
@@ -152,9 +157,8 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.folder) as name:
         start_up(Path(name))
-        print(
-            "\n| Inputs | Spec | MB in, out | ms a file | Floor | Ratio |\n|---|---|---|---|---|---|"
-        )
+        print("\n| Inputs | Spec | MB in, out | ms a file | Plain I/O | Ratio | Reserved I/O |")
+        print("|---" * 7 + "|")
         for case in cases(Path(name)):
             print(measure(case, Path(name), options.files, options.sync), flush=True)
 

@@ -143,7 +143,7 @@ def ply(rows, encoding="binary_little_endian", before=("", b""), after=("", b"")
     )
     header = (
         f"ply\nformat {encoding} 1.0\ncomment a sample\n{before[0]}"
-        f"element vertex {len(rows) if count is None else count}\n{properties}{after[0]}end_header\n"
+        f"element vertex {count or len(rows)}\n{properties}{after[0]}end_header\n"
     )
     if encoding == "binary_big_endian":
         rows = rows.astype(rows.dtype.newbyteorder(">"))
