@@ -1,6 +1,6 @@
 """Times folder conversion beside just reading the inputs and writing as many bytes, and start-up.
 
-    python benchmarks/cli/folder_speed.py [--folder DIR] [--files N] [--sync]
+    python benchmarks/cli/folder_speed.py [--folder DIR] [--files N] [--rounds N] [--sync]
 
 The real scans in PILLARIZE_TEST_DATA are added when it is set.
 """
@@ -29,7 +29,6 @@ from sample_files import pcd, records  # noqa: E402
 
 import oracle  # noqa: E402
 
-ROUNDS = 7
 JOBS = 2
 
 
@@ -108,7 +107,8 @@ def check(case: Case, outputs: list[Path]) -> None:
         assert np.load(output)["voxels"].tobytes() == expected.tobytes()
 
 
-def measure(case: Case, folder: Path, files: int, sync: bool) -> str:
+def measure(case: Case, folder: Path, options: argparse.Namespace) -> str:
+    files = options.files
     source, out = folder / "in", folder / "out"
     source.mkdir()
     contents = [pcd(records(s)) if case.suffix == ".pcd" else s.tobytes() for s in case.scans]
@@ -123,15 +123,16 @@ def measure(case: Case, folder: Path, files: int, sync: bool) -> str:
     def timed(work: Callable[[], None]) -> float:
         shutil.rmtree(out)
         os.sync()
-        return seconds(work) + (seconds(os.sync) if sync else 0)
+        return seconds(work) + (seconds(os.sync) if options.sync else 0)
 
     convert()
     outputs = sorted(out.iterdir())
     check(case, outputs)
     sizes = [path.stat().st_size for path in outputs]
     sides = [convert, *(partial(copy_bytes, inputs, sizes, out, flag) for flag in (False, True))]
-    rounds = [[timed(side) / files * 1e3 for side in sides] for _ in range(ROUNDS)]
-    ours, plain, reserved = map(statistics.median, zip(*rounds, strict=True))
+    rounds = [[timed(side) / files * 1e3 for side in sides] for _ in range(options.rounds)]
+    # The best round, because in a virtual machine fresh pages can triple the time of either side.
+    ours, plain, reserved = map(min, zip(*rounds, strict=True))
     shutil.rmtree(source)
     shutil.rmtree(out)
     return (
@@ -151,8 +152,9 @@ def start_up(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--folder", help="where to put the files; it needs 6 GB")
-    parser.add_argument("--files", type=int, default=300)
+    parser.add_argument("--folder", help="where to put the files; it needs 4 GB")
+    parser.add_argument("--files", type=int, default=200)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--sync", action="store_true", help="wait for the disk on both sides")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.folder) as name:
@@ -160,7 +162,7 @@ def main() -> None:
         print("\n| Inputs | Spec | MB in, out | ms a file | Plain I/O | Ratio | Reserved I/O |")
         print("|---" * 7 + "|")
         for case in cases(Path(name)):
-            print(measure(case, Path(name), options.files, options.sync), flush=True)
+            print(measure(case, Path(name), options), flush=True)
 
 
 if __name__ == "__main__":

@@ -53,6 +53,7 @@ void add_spec(CLI::App& app, SpecOptions& options) {
       app.add_flag_function(
              flag_for(name) + ",!" + flag_for("no_" + name),
              [&keys, name](std::int64_t sum) { keys[name] = sum > 0 ? "true" : "false"; }, help)
+          ->take_last()
           ->group(group);
       continue;
     }

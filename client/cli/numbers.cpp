@@ -19,11 +19,11 @@ Number load(const std::byte* at) {
 }
 
 double from_half(std::uint16_t bits) {
-  const int exponent = (bits >> 10U) & 31U;
-  const int fraction = bits & 1023U;
+  const int exponent = bits / 1024 % 32;
+  const int fraction = bits % 1024;
   double size = std::ldexp(exponent == 0 ? fraction : 1024 + fraction, std::max(exponent, 1) - 25);
   if (exponent == 31) size = fraction == 0 ? infinity : std::nan("");
-  return bits >> 15U != 0 ? -size : size;
+  return bits >= 0x8000 ? -size : size;
 }
 
 }  // namespace

@@ -113,4 +113,10 @@ std::vector<Job> plan_outputs(const Paths& named, const fs::path& folder) {
   return jobs;
 }
 
+void make_folder_for(const fs::path& file) {
+  std::error_code error;
+  if (file.has_parent_path()) fs::create_directories(file.parent_path(), error);
+  if (error) throw Error("cannot make " + file.parent_path().string() + ": " + error.message());
+}
+
 }  // namespace pillarize::cli

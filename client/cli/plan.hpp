@@ -20,4 +20,7 @@ struct Job {
 /// named. Inputs that would collide keep their suffixes: scan.bin.npz and scan.pcd.npz.
 std::vector<Job> plan_outputs(const Paths& named, const std::filesystem::path& folder);
 
+/// Makes the folder that a file is to go in. Throws Error.
+void make_folder_for(const std::filesystem::path& file);
+
 }  // namespace pillarize::cli

@@ -9,8 +9,8 @@
 #include "console.hpp"
 #include "drawing.hpp"
 #include "inputs.hpp"
+#include "plan.hpp"
 #include "survey.hpp"
-#include "voxelize.hpp"
 
 namespace pillarize::cli {
 namespace {
@@ -159,8 +159,8 @@ class View {
   /// Where cells share a pixel, as layers do, the one that lost most shows.
   void draw_cells() {
     std::vector<Survey::Cell> cells = found_.cells;
-    std::ranges::stable_sort(
-        cells, {}, [](const Survey::Cell& cell) { return std::pair(!cell.kept, cell.points); });
+    std::ranges::sort(cells, {},
+                      [](const Survey::Cell& cell) { return std::pair(!cell.kept, cell.points); });
     const auto& size = spec_.voxel_size;
     for (const Survey::Cell& cell : cells) {
       const Box box{map_.across(map_.min_x + cell.index[0] * size[0]),

@@ -68,12 +68,6 @@ Exit convert_batch(const VoxelizeOptions& options, const Settings& settings, con
 
 }  // namespace
 
-void make_folder_for(const fs::path& file) {
-  std::error_code error;
-  if (file.has_parent_path()) fs::create_directories(file.parent_path(), error);
-  if (error) throw Error("cannot make " + file.parent_path().string() + ": " + error.message());
-}
-
 Exit run_voxelize(const VoxelizeOptions& options) {
   const fs::path& output = options.output;
   std::error_code error;

@@ -34,7 +34,4 @@ struct Outcome {
 /// Writes an .npz for each input, under `options.output`.
 Exit convert_folder(const VoxelizeOptions& options, const Settings& settings, const Engine& engine);
 
-/// Makes the folder that a file is to go in. Throws Error.
-void make_folder_for(const std::filesystem::path& file);
-
 }  // namespace pillarize::cli

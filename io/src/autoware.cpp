@@ -45,9 +45,8 @@ void note_truncated_grid(Config& config) {
   for (std::size_t axis = 0; axis < 2; ++axis) {
     const float cells = (static_cast<float>(range[axis + 3]) - static_cast<float>(range[axis])) /
                         static_cast<float>((*config.spec.voxel_size)[axis]);
-    if (!(cells >= 1 && cells < limits::cells_per_axis) || std::trunc(cells) == std::round(cells)) {
-      continue;
-    }
+    const bool sound = cells >= 1 && cells < limits::cells_per_axis;
+    if (!sound || std::trunc(cells) == std::round(cells)) continue;
     config.notes.push_back("the node truncates the grid to " +
                            std::to_string(static_cast<int>(cells)) + " cells in " + "xy"[axis] +
                            "; pillarize rounds it, as training does, unless grid_size is given");

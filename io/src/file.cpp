@@ -26,8 +26,9 @@ auto checked(const Call& call) {
 
 class File {
  public:
-  File(const std::filesystem::path& path, int flags)
-      : descriptor_(checked([&] { return ::open(path.c_str(), flags | O_CLOEXEC, 0666); })) {}
+  File(const std::filesystem::path& path, unsigned flags)
+      : descriptor_(
+            checked([&] { return ::open(path.c_str(), flags | unsigned{O_CLOEXEC}, 0666); })) {}
   File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
   File& operator=(File&&) = delete;
   ~File() {

@@ -33,7 +33,10 @@ constexpr int magnitudes = 16;
 constexpr std::size_t kinds = 2 + 4 * magnitudes;
 using Histogram = std::array<int, kinds>;
 
-bool is_whole(float value) { return value == std::trunc(value); }
+/// std::trunc is a library call on baseline x86-64.
+bool is_whole(float value) {
+  return !(std::abs(value) < 0x1p23F) || value == static_cast<float>(static_cast<int>(value));
+}
 
 std::uint8_t kind_of(float value) {
   if (!std::isfinite(value)) return non_finite;

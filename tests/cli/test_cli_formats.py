@@ -1,6 +1,7 @@
 import os
 import random
 import struct
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -101,11 +102,21 @@ def test_how_a_file_was_saved_changes_nothing(writer, encoding):
     assert_reads_as_points(name, clean[:text_end].replace(b"\n", b"\r\n") + clean[text_end:])
     assert_reads_as_points(name, b"\xef\xbb\xbf" + clean)
     assert_reads_as_points(name, clean + b"\0\xff trailing\n" * 50)
-    assert_reads_as_points(name.upper(), clean, env=os.environ | {"LC_ALL": "de_DE.UTF-8"})
+    assert_reads_as_points(name.upper(), clean)
     if encoding == "ascii":
         assert_reads_as_points(name, clean[:-1])
         assert_reads_as_points(name, clean[:-1] + b"\0" * 9)
         assert_reads_as_points(name, clean.replace(b"\n", b" \n\n").replace(b" ", b"\t "))
+
+
+def test_a_locale_with_decimal_commas_changes_nothing():
+    if not Path("/usr/share/i18n/locales/de_DE").exists():
+        pytest.skip("the locales package is not installed")
+    subprocess.run(["localedef", "-i", "de_DE", "-f", "ISO-8859-1", "./de_DE"], check=True)
+    german = os.environ | {"LOCPATH": os.getcwd(), "LC_ALL": "de_DE"}
+    assert subprocess.check_output(["locale", "decimal_point"], env=german) == b",\n"
+    for writer in (pcd, ply):
+        assert_reads_as_points(f"scan.{writer.__name__}", writer(ROWS, "ascii"), env=german)
 
 
 def test_whole_numbers_written_as_floats():

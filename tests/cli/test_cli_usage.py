@@ -72,3 +72,15 @@ def test_pcl_is_not_loaded_for_other_formats():
     loaded = pillarize("inspect", "scan.bin", env=environment).stderr
     assert "libstdc++" in loaded
     assert "libpcl" not in loaded
+
+
+@pytest.mark.parametrize(
+    ("flags", "value"),
+    [
+        ("--no-clip-z --clip-z", "true"),
+        ("--clip-z --no-clip-z", "false"),
+        ("--clip-z=false", "false"),
+    ],
+)
+def test_the_last_form_of_a_switch_counts(flags, value):
+    assert f"clip_z: {value}" in pillarize("config", "--preset=kitti", *flags.split()).stdout
