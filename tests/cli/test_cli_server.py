@@ -72,7 +72,7 @@ def test_an_unreachable_server_is_named_once():
         done = pillarize(
             "voxelize", "in", "--preset=kitti", "--server", address, "-o", "out/", status=1
         )
-        assert done.stderr.count("error: ") == 1
+        assert len(done.stderr.splitlines()) == 1
         assert address in pillarize("health", "--server", address, status=1).stderr
 
 
