@@ -11,7 +11,7 @@ endfunction()
 
 pillarize_require(find_path hwy/highway.h libhwy-dev libhwy)
 pillarize_require(find_path yaml-cpp/yaml.h libyaml-cpp-dev yaml-cpp)
-pillarize_require(find_path libdeflate.h libdeflate-dev libdeflate)
+pillarize_require(find_path isa-l/crc.h libisal-dev isa-l)
 if(NOT DEFINED PILLARIZE_CLIENT OR PILLARIZE_CLIENT)
   pillarize_require(find_path grpcpp/grpcpp.h libgrpc++-dev libgrpc)
   pillarize_require(find_path google/protobuf/message.h libprotobuf-dev libprotobuf)
