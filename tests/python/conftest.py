@@ -78,6 +78,8 @@ def run_python():
     folders = [PACKAGE.parent, ROOT / "benchmarks/python", ROOT / "examples/python"]
     paths = [*map(str, folders), *filter(None, [os.environ.get("PYTHONPATH")])]
     env = {**os.environ, "PYTHONPATH": os.pathsep.join(paths)}
+    # Each of Ray's and PyTorch's workers would spend seconds compiling the same modules again.
+    env.pop("PYTHONDONTWRITEBYTECODE", None)
 
     def run(*arguments, prefix=(), timeout=200):
         command = [*prefix, sys.executable, *map(str, arguments)]

@@ -6,12 +6,16 @@ from .errors import UsedAfterFork
 _started_at: int | None = None
 
 
-def enter() -> None:
-    """Call before each use of a GPU."""
-    global _started_at
-    if _started_at is None:
-        _started_at = _native.fork_depth()
-    elif _started_at != _native.fork_depth():
+def refuse_if_inherited() -> None:
+    if _started_at is not None and _started_at != _native.fork_depth():
         raise UsedAfterFork(
             'CUDA was started before this process was forked: use device="cpu" here, or do not fork'
         )
+
+
+def enter() -> None:
+    """Call before each use of a GPU."""
+    global _started_at
+    if _started_at != _native.fork_depth():
+        refuse_if_inherited()
+        _started_at = _native.fork_depth()

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from . import _native
 from .client import Client, Reply, ServerInfo
 from .spec import Spec
 
@@ -28,7 +29,12 @@ class AsyncClient:
     ) -> Reply:
         """Voxelizes one frame or a list of frames. The points must not change until it is done."""
         request = self._client._request(points, columns, timeout)
-        return await asyncio.to_thread(self._client._call, request)
+        stop = _native.Stop()
+        try:
+            return await asyncio.to_thread(self._client._call, request, stop)
+        except asyncio.CancelledError:
+            stop.request()
+            raise
 
     async def stream(
         self,

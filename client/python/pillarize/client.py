@@ -182,15 +182,15 @@ class Client:
         _cuda.enter()
         return _Request(frames, framework, gpu, framework.stream(gpu), timeout)
 
-    def _call(self, request: _Request) -> Reply:
+    def _call(self, request: _Request, stop: _native.Stop | None = None) -> Reply:
         frames, framework, gpu, stream, timeout = request
         if gpu is not None and self._address.startswith("unix:") and gpu not in self._other_gpus:
             try:
-                options = _native.RequestOptions(timeout, gpu, stream)
+                options = _native.RequestOptions(timeout, gpu, stream, stop)
                 return self._reply(self._open().call(frames, options, framework.handover), request)
             except DeviceUnavailable:
                 self._other_gpus.add(gpu)
-        options = _native.RequestOptions(timeout, None, 0)
+        options = _native.RequestOptions(timeout, None, 0, stop)
         return self._reply(self._open().call(frames, options, framework.handover), request)
 
     def _submit(
@@ -203,7 +203,7 @@ class Client:
             if request.gpu is not None:
                 reply = self._call(request)
                 return lambda: reply
-            pending = client.submit(request.frames, _native.RequestOptions(timeout, None, 0))
+            pending = client.submit(request.frames, _native.RequestOptions(timeout, None, 0, None))
         except (Error, TypeError) as error:
             return functools.partial(_raise, error)
         return lambda: self._reply(pending.get(request.framework.handover), request)

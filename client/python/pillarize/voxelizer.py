@@ -79,6 +79,8 @@ class Voxelizer:
         return Result(*members(native, framework.adopt), spec)
 
     def _new_engine(self, device: str) -> _native.Voxelizer:
+        if device.startswith("cuda"):
+            _cuda.refuse_if_inherited()
         try:
             engine = _native.Voxelizer(self._spec._stated, device, self._threads)
         except DeviceUnavailable as error:

@@ -36,8 +36,9 @@ ClientOptions client_options(double timeout, const std::optional<TlsFiles>& tls,
 }
 
 RequestOptions request_options(std::optional<double> timeout, std::optional<int> gpu,
-                               std::uintptr_t stream) {
+                               std::uintptr_t stream, const std::stop_source* stop) {
   RequestOptions options{.stream = reinterpret_cast<Stream>(stream)};
+  if (stop != nullptr) options.stop = stop->get_token();
   if (timeout) options.timeout = to_timeout(*timeout);
   if (gpu) options.output = Device::cuda(*gpu);
   return options;
@@ -86,8 +87,12 @@ void bind_client(nb::module_& module) {
   nb::class_<ClientOptions>(module, "ClientOptions")
       .def(nb::new_(&client_options), "timeout"_a, "tls"_a.none(), "wait_for_ready"_a,
            "shared_memory"_a, "max_in_flight"_a);
+  nb::class_<std::stop_source>(module, "Stop")
+      .def(nb::init())
+      .def("request", [](std::stop_source& stop) { stop.request_stop(); });
   nb::class_<RequestOptions>(module, "RequestOptions")
-      .def(nb::new_(&request_options), "timeout"_a.none(), "gpu"_a.none(), "stream"_a);
+      .def(nb::new_(&request_options), "timeout"_a.none(), "gpu"_a.none(), "stream"_a,
+           "stop"_a.none());
   nb::class_<Pending>(module, "Pending").def("get", [](Pending& pending, Handover handover) {
     return from_reply(without_gil([&] { return pending.get(); }), handover);
   });
