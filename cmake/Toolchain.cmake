@@ -25,6 +25,9 @@ if(PILLARIZE_CUDA)
   enable_language(CUDA)
   find_package(CUDAToolkit 12 REQUIRED)
   set(CMAKE_CUDA_STANDARD 20)
+  set(CMAKE_CUDA_EXTENSIONS OFF)
+  # CMake 3.25.1, which Debian 12 has, does not know this flag of nvcc.
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
   # Linked statically, so that the same binary starts on a machine without CUDA.
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
   if(choose_architectures)

@@ -15,4 +15,11 @@ set_source_files_properties(cpu/vector.cpp PROPERTIES
 target_compile_definitions(pillarize_kernels PUBLIC
   $<BUILD_INTERFACE:PILLARIZE_CUDA=$<BOOL:${PILLARIZE_CUDA}>>)
 
-target_sources(pillarize_kernels PRIVATE cuda/absent.cpp)
+if(PILLARIZE_CUDA)
+  target_sources(pillarize_kernels PRIVATE
+    cuda/backend.cpp cuda/launcher.cpp cuda/runtime.cpp cuda/workspace.cpp
+    cuda/copy.cu cuda/scatter.cu cuda/voxelize.cu)
+  target_link_libraries(pillarize_kernels PRIVATE CUDA::cudart_static)
+else()
+  target_sources(pillarize_kernels PRIVATE cuda/absent.cpp)
+endif()

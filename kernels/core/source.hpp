@@ -29,7 +29,7 @@ struct Matrix {
 };
 
 /// A checked cloud, bound to a spec's fields.
-struct Source {
+struct alignas(16) Source {
   static constexpr std::uint32_t no_transform = ~0U;
 
   const std::byte* data;

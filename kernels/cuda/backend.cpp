@@ -1,0 +1,186 @@
+#include <algorithm>
+#include <vector>
+
+#include "core/extent.hpp"
+#include "core/text.hpp"
+#include "cuda/cuda.hpp"
+#include "cuda/launcher.hpp"
+#include "cuda/runtime.hpp"
+
+namespace pillarize::cuda {
+namespace {
+
+/// Results up to this size get room for the most rows that their points could give.
+constexpr std::size_t roomy_bytes = std::size_t{64} << 20U;
+
+template <typename T>
+void copy(std::span<T> from, std::span<T> to, cudaStream_t stream) {
+  if (to.empty()) return;
+  check(cudaMemcpyAsync(to.data(), from.data(), to.size_bytes(), cudaMemcpyDefault, stream),
+        "copying the result");
+}
+
+/// Waits for a stream if the scope ends in an exception, so that no queued work outlives the
+/// memory that it uses.
+class DrainOnError {
+ public:
+  explicit DrainOnError(cudaStream_t stream) : stream_(stream) {}
+  DrainOnError(const DrainOnError&) = delete;
+  DrainOnError& operator=(const DrainOnError&) = delete;
+  ~DrainOnError() {
+    if (std::uncaught_exceptions() > exceptions_) cudaStreamSynchronize(stream_);
+  }
+
+ private:
+  cudaStream_t stream_;
+  int exceptions_ = std::uncaught_exceptions();
+};
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(int device)
+      : device_(Device::cuda(device)),
+        launcher_(device),
+        pinned_(Pool::Kind::pinned, device_),
+        staging_(Pool::Kind::device, device_) {}
+
+  Result voxelize(const Plan& plan, const Batch& batch, Device output,
+                  const CallOptions& options) override {
+    const DeviceScope scope(device_.index);
+    if (is_capturing(options.stream)) refuse("a CUDA graph needs voxelize_async");
+    Call call{plan, options, output};
+    const DrainOnError drain(options.stream);
+    run(call, batch.device == device_ ? batch : stage(call, batch));
+    if (!call.in_place()) deliver(call);
+
+    Result result = as_result(plan.format, call.extent, call.buffers, output, call.block);
+    result.stats = std::move(call.stats);
+    return result;
+  }
+
+  void voxelize_async(const Plan& plan, const Batch& batch, const Buffers& out,
+                      Stream stream) override {
+    const DeviceScope scope(device_.index);
+    launcher_.enqueue(plan, batch, out, limits::rows_per_call, stream);
+  }
+
+  [[nodiscard]] std::size_t workspace_bytes() const override { return launcher_.workspace_bytes(); }
+
+ private:
+  /// One owning call, and the memory that it holds.
+  struct Call {
+    const Plan& plan;
+    const CallOptions& options;
+    Device output;
+    Block points{}, mailbox{}, block{}, padded{}, packed{};
+    Buffers buffers{};
+    Extent extent{};
+    std::vector<Stats> stats{};
+
+    /// Whether the kernel writes the very tensors that the caller gets.
+    [[nodiscard]] bool in_place() const {
+      return output.is_cuda() && plan.format.rows != Rows::points;
+    }
+  };
+
+  Block allocate_result(const Call& call, std::size_t bytes) {
+    if (call.options.allocator) return call.options.allocator(bytes);
+    if (!call.output.is_cuda()) return pinned_(bytes);
+    return results_.find(stream_id(call.options.stream), Pool::Kind::device, device_)(bytes);
+  }
+
+  /// Copies host points to the device, each cloud keeping its alignment.
+  const Batch& stage(Call& call, const Batch& batch) {
+    constexpr std::size_t alignment = 16;
+    staged_ = batch;
+    std::size_t total = 0;
+    for (const std::size_t extent : batch.extents) total += round_up(extent, alignment) + alignment;
+    call.points = staging_(total);
+    std::byte* next = call.points.get();
+    for (std::size_t i = 0; i < batch.sources.size(); ++i) {
+      const std::byte* from = batch.sources[i].data;
+      std::byte* to = next + reinterpret_cast<std::uintptr_t>(from) % alignment;
+      check(
+          cudaMemcpyAsync(to, from, batch.extents[i], cudaMemcpyHostToDevice, call.options.stream),
+          "copying the points");
+      staged_.sources[i].data = to;
+      next += round_up(batch.extents[i], alignment) + alignment;
+    }
+    return staged_;
+  }
+
+  /// Voxelizes and waits. Where the worst case is huge, there is room for half as many rows again
+  /// as this voxelizer has seen, and a batch that needs more is run a second time.
+  void run(Call& call, const Batch& batch) {
+    Plan& plan = padded_plan_ = call.plan;
+    if (plan.format.rows == Rows::points) plan.format.rows = Rows::slots;
+    call.mailbox = pinned_(batch.frames() * sizeof(Stats));
+    const std::span stats(reinterpret_cast<Stats*>(call.mailbox.get()), batch.frames());
+    const Extent largest = largest_extent(plan, batch);
+    const std::size_t roomy_rows = roomy_bytes / (plan.format.row_bytes + 20);
+
+    Extent room = largest;
+    do {
+      if (!plan.format.fixed_shape) {
+        room.rows =
+            std::min(largest.rows, std::max(roomy_rows, rows_a_frame_ * room.frames * 3 / 2));
+      }
+      const std::size_t bytes = block_bytes(plan.format, room);
+      call.block.reset();
+      call.block = call.in_place() ? allocate_result(call, bytes) : staging_(bytes);
+      call.buffers = lay_out(plan.format, room, call.block.get());
+      call.buffers.stats = stats;
+      launcher_.enqueue(plan, batch, call.buffers, room.rows, call.options.stream);
+      check(cudaStreamSynchronize(call.options.stream), "voxelizing");
+
+      call.stats.assign(stats.begin(), stats.end());
+      call.extent = extent_of(plan.format, call.stats, batch.points());
+      const std::size_t frames = std::max<std::size_t>(room.frames, 1);
+      // One crowded frame should not decide the memory of all later batches.
+      rows_a_frame_ =
+          std::max(rows_a_frame_ - rows_a_frame_ / 64, (call.extent.rows + frames - 1) / frames);
+    } while (call.extent.rows > room.rows);
+  }
+
+  /// Moves the result into memory of its exact size, which only the finished kernel could tell.
+  void deliver(Call& call) {
+    const Format& format = call.plan.format;
+    const Stream stream = call.options.stream;
+    Buffers from = call.buffers;
+    call.padded = std::move(call.block);
+    if (format.rows == Rows::points) {
+      call.packed = staging_(voxel_bytes(format, call.extent));
+      pack(format, from.voxels.data(), from.num_points.data(), call.extent.rows, call.packed.get(),
+           stream);
+      from.voxels = {call.packed.get(), voxel_bytes(format, call.extent)};
+    }
+    call.block = allocate_result(call, block_bytes(format, call.extent));
+    const Buffers& to = call.buffers = lay_out(format, call.extent, call.block.get());
+    copy(from.voxels, to.voxels, stream);
+    copy(from.coords, to.coords, stream);
+    copy(from.num_points, to.num_points, stream);
+    copy(from.num_pillars, to.num_pillars, stream);
+    copy(from.point_to_pillar, to.point_to_pillar, stream);
+    check(cudaStreamSynchronize(stream), "copying the result");
+  }
+
+  Device device_;
+  Launcher launcher_;
+  Pool pinned_;
+  /// Memory that is idle again when a call returns, and so can serve any stream.
+  Pool staging_;
+  PerStream<Pool> results_;
+  Batch staged_;
+  Plan padded_plan_{};
+  std::size_t rows_a_frame_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(int device) {
+  require(device);
+  const DeviceScope scope(device);
+  return std::make_unique<CudaBackend>(device);
+}
+
+}  // namespace pillarize::cuda

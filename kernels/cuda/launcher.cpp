@@ -1,0 +1,227 @@
+#include "cuda/launcher.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "core/extent.hpp"
+
+namespace pillarize::cuda {
+namespace {
+
+/// Frames share a launch up to this many points, which keeps its traffic in the L2 cache.
+constexpr std::uint32_t points_per_launch = 1U << 20U;
+/// A lane should have no more than this to write of its pillar's row.
+constexpr std::uint32_t row_bytes_per_lane = 160;
+
+constexpr std::size_t hashed_slot_bytes = sizeof(Entry) + sizeof(std::uint64_t);
+
+bool is_dense(const Grid& grid, std::size_t frames, std::size_t points) {
+  return grid.key_bits <= 19 &&
+         frames << grid.key_bits <= std::max<std::size_t>(1 << 20, 4 * points);
+}
+
+/// Twice the points, or as many as keep the whole workspace within 64 bytes a point.
+std::size_t hashed_slots(std::size_t points) {
+  constexpr std::size_t spare = 64 - sizeof(Group) - sizeof(Pillar) - sizeof(Marks) / 32;
+  static_assert(spare > hashed_slot_bytes);
+  return std::min(2 * points + 1, (spare * points + (8U << 20U)) / hashed_slot_bytes);
+}
+
+EmitSpace emit_space(const Format& format) {
+  const bool as_read = format.rows == Rows::mean || (!format.decorated && !format.half);
+  EmitSpace space{};
+  // An odd pitch keeps the lanes in different banks.
+  space.plane_floats = format.rows == Rows::mean ? format.fields | 1U
+                       : as_read                 ? format.fields
+                                                 : (format.fields + derived_planes) | 1U;
+  const std::uint32_t planes = 32 * sizeof(float) * space.plane_floats;
+  space.slots = as_read ? 0 : planes;
+  space.means =
+      std::max<std::uint32_t>(sizeof(OrderSpace), planes + (as_read ? 0 : 32 * format.slot_bytes));
+  space.bytes = space.means + 32 * sizeof(float) * (format.rows == Rows::mean ? format.fields : 3);
+  return space;
+}
+
+std::uint32_t last_class(const Format& format) {
+  const std::uint32_t lanes = (format.row_bytes + row_bytes_per_lane - 1) / row_bytes_per_lane;
+  return 5 - std::bit_width(std::clamp(lanes, 1U, 32U) - 1);
+}
+
+}  // namespace
+
+/// The frames of one launch, and the memory that it needs.
+struct Launcher::Slice {
+  std::uint32_t first_frame, end_frame;
+  std::uint32_t points;
+  std::span<const Source> sources;
+  std::span<const FieldSource> fields;
+  std::span<const Matrix> transforms;
+
+  std::uint32_t warps, tiles_per_block, shared_bytes;
+  bool marks_in_shared;
+  bool dense;
+  std::size_t slots;
+
+  /// Offsets into the scratch memory, which starts with the Exchange.
+  std::size_t groups_at, pillars_at, marks_at, tables_at;
+  WorkspaceSize size;
+
+  void choose_tables(const Batch& batch, std::size_t fields_each) {
+    sources = std::span(batch.sources)
+                  .first(batch.starts[end_frame].source)
+                  .subspan(batch.starts[first_frame].source);
+    if (sources.empty()) return;
+    fields = std::span(batch.fields)
+                 .first(sources.back().first_field + fields_each)
+                 .subspan(sources.front().first_field);
+    for (const Source& source : sources) {
+      if (source.transform == Source::no_transform) continue;
+      const Matrix* matrix = &batch.transforms[source.transform];
+      transforms = {transforms.empty() ? matrix : transforms.data(), matrix + 1};
+    }
+  }
+
+  [[nodiscard]] std::size_t table_bytes() const {
+    return sources.size_bytes() + fields.size_bytes() + transforms.size_bytes();
+  }
+};
+
+Launcher::Launcher(int device) : workspaces_(device) {
+  const Gpu gpu = query_gpu(device);
+  const cudaFuncAttributes kernel = allow_all_shared_memory(voxelize_kernel(), gpu);
+  blocks_ = std::min(gpu.multiprocessors, most_blocks);
+  dynamic_shared_bytes_ = kernel.maxDynamicSharedSizeBytes;
+  overlaps_ = kernel.ptxVersion >= 90;
+}
+
+Launcher::Slice Launcher::slice_from(const Plan& plan, const Batch& batch,
+                                     std::uint32_t frame) const {
+  Slice slice{.first_frame = frame, .end_frame = frame + 1, .points = batch.points_in(frame)};
+  while (slice.end_frame < std::min(batch.frames(), frame + most_frames) &&
+         slice.points + batch.points_in(slice.end_frame) <= points_per_launch) {
+    slice.points += batch.points_in(slice.end_frame++);
+  }
+  slice.choose_tables(batch, plan.format.fields);
+
+  const std::size_t points = slice.points;
+  const std::size_t tiles = (points + 31) / 32;
+  const std::uint32_t warp_bytes = launch_.emit_space.bytes;
+  slice.warps = std::min(dynamic_shared_bytes_ / warp_bytes, most_warps);
+  slice.tiles_per_block = std::max<std::size_t>(1, (tiles + blocks_ - 1) / blocks_);
+  const std::size_t marks_bytes = slice.tiles_per_block * sizeof(Marks);
+  slice.marks_in_shared = marks_bytes <= dynamic_shared_bytes_;
+  slice.shared_bytes =
+      std::max<std::size_t>(slice.warps * warp_bytes, slice.marks_in_shared ? marks_bytes : 0);
+
+  const std::size_t frames = slice.end_frame - frame;
+  slice.dense = is_dense(plan.grid, frames, points);
+  slice.slots = slice.dense ? frames << plan.grid.key_bits : hashed_slots(points);
+  slice.size.table = slice.slots * (slice.dense ? sizeof(Entry) : hashed_slot_bytes);
+  slice.groups_at = round_up(sizeof(Exchange), 256);
+  slice.pillars_at = slice.groups_at + round_up(points * sizeof(Group), 256);
+  slice.marks_at = slice.pillars_at + round_up(points * sizeof(Pillar), 256);
+  slice.tables_at = slice.marks_at + (slice.marks_in_shared ? 0 : tiles * sizeof(Marks));
+  slice.size.scratch = slice.tables_at + slice.table_bytes();
+  return slice;
+}
+
+void Launcher::describe_clouds(const Batch& batch, const Slice& slice, std::byte* upload_to,
+                               cudaStream_t stream) {
+  Tables& tables = launch_.tables;
+  tables.sources = slice.sources.size();
+  tables.fields_at = slice.sources.size_bytes();
+  tables.transforms_at = tables.fields_at + slice.fields.size_bytes();
+  tables.bytes = slice.table_bytes();
+  const bool is_inline = tables.bytes <= Tables::inline_bytes;
+  tables.uploaded = is_inline ? nullptr : upload_to;
+  if (!is_inline) tables_.resize(tables.bytes);
+  std::byte* const bytes = is_inline ? launch_.inline_tables : tables_.data();
+
+  const std::uint32_t first_point = batch.starts[slice.first_frame].point;
+  std::byte* next = bytes;
+  for (Source source : slice.sources) {
+    source.first_point -= first_point;
+    source.frame -= slice.first_frame;
+    source.first_field -= slice.fields.data() - batch.fields.data();
+    if (source.transform != Source::no_transform) {
+      source.transform -= slice.transforms.data() - batch.transforms.data();
+    }
+    std::memcpy(next, &source, sizeof source);
+    next += sizeof source;
+  }
+  std::ranges::copy(std::as_bytes(slice.fields), bytes + tables.fields_at);
+  std::ranges::copy(std::as_bytes(slice.transforms), bytes + tables.transforms_at);
+  if (!is_inline) upload(bytes, tables.bytes, upload_to, stream);
+
+  for (std::uint32_t frame = slice.first_frame; frame < slice.end_frame; ++frame) {
+    launch_.frame_ends[frame - slice.first_frame] = batch.starts[frame + 1].point - first_point;
+  }
+}
+
+void Launcher::start(const Slice& slice, cudaStream_t stream) {
+  std::array<cudaLaunchAttribute, 2> attributes{};
+  attributes[0].id = cudaLaunchAttributeCooperative;
+  attributes[0].val.cooperative = 1;
+  attributes[1].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  attributes[1].val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{.gridDim = blocks_,
+                                  .blockDim = 32 * slice.warps,
+                                  .dynamicSmemBytes = slice.shared_bytes,
+                                  .stream = stream,
+                                  .attrs = attributes.data(),
+                                  .numAttrs = overlaps_ ? 2U : 1U};
+  void* argument = &launch_;
+  check(cudaLaunchKernelExC(&config, voxelize_kernel(), &argument), "starting to voxelize");
+}
+
+void Launcher::enqueue(const Plan& plan, const Batch& batch, const Buffers& out,
+                       std::size_t row_limit, cudaStream_t stream) {
+  if (batch.frames() == 0) return;
+  Launch& launch = launch_;
+  launch.grid = plan.grid;
+  launch.format = plan.format;
+  launch.emit_space = emit_space(plan.format);
+  launch.last_class = last_class(plan.format);
+  launch.row_limit = row_limit;
+  std::ranges::copy(plan.planes, launch.planes);
+  launch.voxels = out.voxels.data();
+  launch.coords = out.coords.data();
+  launch.num_points = out.num_points.data();
+
+  WorkspaceSize size;
+  for (std::uint32_t frame = 0; frame < batch.frames();) {
+    const Slice slice = slice_from(plan, batch, frame);
+    size = {std::max(size.table, slice.size.table), std::max(size.scratch, slice.size.scratch)};
+    frame = slice.end_frame;
+  }
+  const Workspace& workspace = workspaces_.find(size, stream);
+  std::byte* const scratch = workspace.scratch();
+  launch.entries = reinterpret_cast<Entry*>(workspace.table());
+  launch.exchange = reinterpret_cast<Exchange*>(scratch);
+
+  for (std::uint32_t frame = 0; frame < batch.frames();) {
+    const Slice slice = slice_from(plan, batch, frame);
+    launch.points = slice.points;
+    launch.frames = slice.end_frame - frame;
+    launch.first_frame = frame;
+    launch.tiles_per_block = slice.tiles_per_block;
+    launch.slots = slice.slots;
+    launch.keys =
+        slice.dense ? nullptr : reinterpret_cast<std::uint64_t*>(launch.entries + slice.slots);
+    launch.groups = reinterpret_cast<Group*>(scratch + slice.groups_at);
+    launch.pillars = reinterpret_cast<Pillar*>(scratch + slice.pillars_at);
+    launch.marks =
+        slice.marks_in_shared ? nullptr : reinterpret_cast<Marks*>(scratch + slice.marks_at);
+    launch.num_pillars = &out.num_pillars[frame];
+    launch.stats = out.stats.empty() ? nullptr : &out.stats[frame];
+    launch.point_to_pillar =
+        plan.format.point_map ? out.point_to_pillar.data() + batch.starts[frame].point : nullptr;
+    describe_clouds(batch, slice, scratch + slice.tables_at, stream);
+    start(slice, stream);
+    frame = slice.end_frame;
+  }
+}
+
+}  // namespace pillarize::cuda

@@ -1,0 +1,170 @@
+#include "cuda/runtime.hpp"
+
+#include <mutex>
+
+#include "core/text.hpp"
+#include "cuda/cuda.hpp"
+#include "cuda/launch.hpp"
+#include "cuda/per_stream.hpp"
+
+namespace pillarize::cuda {
+namespace {
+
+/// The errors after which, by CUDA's documentation, the process must be restarted.
+bool poisons_context(cudaError_t status) {
+  switch (status) {
+    case cudaErrorAssert:
+    case cudaErrorECCUncorrectable:
+    case cudaErrorHardwareStackError:
+    case cudaErrorIllegalAddress:
+    case cudaErrorIllegalInstruction:
+    case cudaErrorInvalidAddressSpace:
+    case cudaErrorInvalidPc:
+    case cudaErrorLaunchFailure:
+    case cudaErrorLaunchTimeout:
+    case cudaErrorMisalignedAddress:
+    case cudaErrorNvlinkUncorrectable:
+      return true;
+    default:
+      return false;
+  }
+}
+
+std::string reason(cudaError_t status) {
+  if (status == cudaErrorInsufficientDriver) {
+    return concat("there is no NVIDIA driver, or it is older than CUDA ", CUDART_VERSION / 1000);
+  }
+  if (status == cudaErrorInitializationError) {
+    return "CUDA could not start. It does not survive a fork, so spawn workers instead";
+  }
+  return cudaGetErrorString(status);
+}
+
+int attribute(cudaDeviceAttr name, int device) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, name, device), "asking about the GPU");
+  return value;
+}
+
+void check_usable(cudaError_t status, int device) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();
+  throw DeviceUnavailable(concat("cuda:", device, " cannot be used: ", reason(status)));
+}
+
+}  // namespace
+
+void fail(cudaError_t status, std::string_view doing) {
+  // Otherwise the caller's next check of its own work would find our error.
+  cudaGetLastError();
+  const std::string message = concat("CUDA failed while ", doing, ": ", reason(status));
+  if (status == cudaErrorMemoryAllocation) throw ResourceExhausted(message);
+  if (poisons_context(status)) throw DeviceLost(message);
+  if (status == cudaErrorInitializationError || status == cudaErrorInsufficientDriver ||
+      status == cudaErrorNoDevice || status == cudaErrorInvalidDevice) {
+    throw DeviceUnavailable(message);
+  }
+  throw DeviceError(message);
+}
+
+DeviceScope::DeviceScope(int device) : device_(device) {
+  check(cudaGetDevice(&callers_), "choosing the GPU");
+  if (callers_ != device_) check(cudaSetDevice(device_), "choosing the GPU");
+}
+
+DeviceScope::~DeviceScope() {
+  if (callers_ != device_) cudaSetDevice(callers_);
+}
+
+Gpu query_gpu(int device) {
+  return {static_cast<std::uint32_t>(attribute(cudaDevAttrMultiProcessorCount, device)),
+          static_cast<std::uint32_t>(attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device))};
+}
+
+cudaFuncAttributes allow_all_shared_memory(const void* kernel, const Gpu& gpu) {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel");
+  const int most = static_cast<int>(gpu.shared_bytes - attributes.sharedSizeBytes);
+  if (attributes.maxDynamicSharedSizeBytes != most) {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
+          "loading a kernel");
+    attributes.maxDynamicSharedSizeBytes = most;
+  }
+  return attributes;
+}
+
+bool is_capturing(cudaStream_t stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(stream, &status), "asking about the stream");
+  return status != cudaStreamCaptureStatusNone;
+}
+
+unsigned long long stream_id(cudaStream_t stream) {
+  unsigned long long id = 0;
+  check(cudaStreamGetId(stream, &id), "asking about the stream");
+  return id;
+}
+
+void require(int device) {
+  int count = 0;
+  check_usable(cudaGetDeviceCount(&count), device);
+  if (device < 0 || device >= count) {
+    throw DeviceUnavailable(concat("cuda:", device, " cannot be used: there are ", count, " GPUs"));
+  }
+  if (attribute(cudaDevAttrCooperativeLaunch, device) == 0) {
+    throw DeviceUnavailable(concat("cuda:", device, " cannot launch cooperative kernels"));
+  }
+  const DeviceScope scope(device);
+  cudaFuncAttributes attributes{};
+  check_usable(cudaFuncGetAttributes(&attributes, voxelize_kernel()), device);
+}
+
+std::string product_name(int device) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, device), "asking about the GPU");
+  return properties.name;
+}
+
+void synchronize(int device) {
+  const DeviceScope scope(device);
+  check(cudaDeviceSynchronize(), "waiting for the GPU");
+}
+
+std::byte* allocate(Pool::Kind kind, int device, std::size_t bytes) {
+  const DeviceScope scope(device);
+  const RelaxedCapture relaxed;
+  void* memory = nullptr;
+  const bool pinned = kind == Pool::Kind::pinned;
+  const cudaError_t status =
+      pinned ? cudaHostAlloc(&memory, bytes, cudaHostAllocPortable) : cudaMalloc(&memory, bytes);
+  if (status != cudaSuccess) {
+    fail(status, concat("allocating ", bytes, " bytes of ", pinned ? "pinned" : "GPU", " memory"));
+  }
+  return static_cast<std::byte*>(memory);
+}
+
+void release(Pool::Kind kind, int device, std::byte* memory) noexcept {
+  // Freeing fails only when the context is gone, and the memory with it.
+  try {
+    const DeviceScope scope(device);
+    const RelaxedCapture relaxed;
+    check(kind == Pool::Kind::pinned ? cudaFreeHost(memory) : cudaFree(memory), "freeing memory");
+  } catch (const Error&) {
+    return;
+  }
+}
+
+Pool stream_pool(int device, Stream stream) {
+  struct Pools {
+    std::mutex mutex;
+    PerStream<Pool> by_stream;
+  };
+  // Never destroyed, because CUDA may be gone before static destructors run.
+  static auto* const pools = new Pools;
+  const DeviceScope scope(device);
+  if (is_capturing(stream)) refuse("a CUDA graph needs the caller's buffers: use the _async call");
+  const std::scoped_lock lock(pools->mutex);
+  return pools->by_stream.find(stream_id(stream), Pool::Kind::device, Device::cuda(device));
+}
+
+}  // namespace pillarize::cuda

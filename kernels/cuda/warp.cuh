@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace pillarize::cuda {
+
+inline constexpr std::uint32_t all_lanes = ~0U;
+
+__device__ __forceinline__ std::uint32_t lane() { return threadIdx.x % 32; }
+__device__ __forceinline__ std::uint32_t warp() { return threadIdx.x / 32; }
+__device__ __forceinline__ std::uint32_t warps() { return blockDim.x / 32; }
+__device__ __forceinline__ std::uint32_t lanes_below() { return (1U << lane()) - 1; }
+
+/// The sum of `value` over the lanes below this one.
+template <typename T>
+__device__ __forceinline__ T sum_below(T value) {
+  T sum = value;
+  for (std::uint32_t step = 1; step < 32; step *= 2) {
+    const T other = __shfl_up_sync(all_lanes, sum, step);
+    if (lane() >= step) sum += other;
+  }
+  return sum - value;
+}
+
+__device__ __forceinline__ std::uint32_t warp_min(std::uint32_t value) {
+  for (std::uint32_t step = 1; step < 32; step *= 2) {
+    value = min(value, __shfl_xor_sync(all_lanes, value, step));
+  }
+  return value;
+}
+
+/// Calls `use` with a zero of the widest type, of 2 to 16 bytes, whose size divides `offsets`.
+template <typename Use>
+__device__ __forceinline__ void with_widest_word(std::uint32_t offsets, Use use) {
+  if (offsets % 16 == 0) {
+    use(uint4{});
+  } else if (offsets % 8 == 0) {
+    use(uint2{});
+  } else if (offsets % 4 == 0) {
+    use(std::uint32_t{});
+  } else {
+    use(std::uint16_t{});
+  }
+}
+
+}  // namespace pillarize::cuda
