@@ -3,20 +3,24 @@ find_package(OpenSSL REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
 
 add_library(pillarize_test_support STATIC
-  support/compare.cpp support/environment.cpp support/reference.cpp support/scans.cpp)
+  support/compare.cpp support/device_memory.cpp support/environment.cpp support/golden.cpp support/random_job.cpp
+  support/reference.cpp support/scans.cpp)
 pillarize_target(pillarize_test_support)
 target_include_directories(pillarize_test_support PUBLIC .)
 target_link_libraries(pillarize_test_support
-  PUBLIC pillarize::kernels GTest::gmock PRIVATE OpenSSL::Crypto)
+  PUBLIC pillarize::kernels GTest::gmock PRIVATE OpenSSL::Crypto rapidcheck)
+if(PILLARIZE_CUDA)
+  target_link_libraries(pillarize_test_support PUBLIC CUDA::cudart_static)
+endif()
 set_source_files_properties(support/environment.cpp PROPERTIES
   COMPILE_DEFINITIONS GOLDEN_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/golden")
 
 # The suite that every back end and every transport passes.
-file(GLOB contract_sources CONFIGURE_DEPENDS contract/*.cpp)
-add_library(pillarize_contract_tests OBJECT ${contract_sources})
+add_library(pillarize_contract_tests OBJECT
+  contract/field_cases.cpp contract/golden.cpp contract/properties.cpp)
 pillarize_target(pillarize_contract_tests)
 target_compile_options(pillarize_contract_tests PRIVATE -O0)
-target_link_libraries(pillarize_contract_tests PUBLIC pillarize_test_support rapidcheck)
+target_link_libraries(pillarize_contract_tests PUBLIC pillarize_test_support)
 
 add_subdirectory(kernels)
 pillarize_add(io PILLARIZE_IO)

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "pillarize/voxelizer.hpp"
+#include "support/environment.hpp"
 
 namespace pillarize::test {
 
@@ -32,7 +33,15 @@ inline std::ostream& operator<<(std::ostream& out, const Implementation& impleme
 ///                            testing::PrintToStringParamName());
 class Contract : public testing::TestWithParam<Implementation> {
  protected:
-  void SetUp() override;
+  void SetUp() override {
+    if (!GetParam().needs_gpu) return;
+    SKIP_WITHOUT_GPU();
+  }
+
+  /// One frame through a new voxelizer.
+  static Result voxelize(const Spec& spec, const Frame& frame) {
+    return GetParam().make(spec)(std::span(&frame, 1));
+  }
 };
 
 }  // namespace pillarize::test

@@ -1,0 +1,97 @@
+#include <algorithm>
+#include <random>
+
+#include "pillarize/sweeps.hpp"
+#include "support/implementation.hpp"
+#include "support/random_job.hpp"
+#include "support/reference.hpp"
+
+namespace pillarize::test {
+namespace {
+
+testing::AssertionResult is_exact(const Implementation& implementation, const Spec& spec,
+                                  const std::vector<Frame>& frames) {
+  return same(implementation.make(spec)(frames), reference(spec, frames));
+}
+
+TEST_P(Contract, AnySpecAndCloudsGiveTheReference) {
+  for_random_jobs([](const Job& job) { return is_exact(GetParam(), job.spec, job.frames); });
+}
+
+TEST_P(Contract, EveryLayoutAndType) {
+  const auto points = random_scan(20'000, 4, 1);
+  for (int layout = 0; layout < 6; ++layout) {
+    for (const ScalarType dtype : {ScalarType::float32, ScalarType::float16}) {
+      const Spec spec{.preset = "kitti", .layout = static_cast<Layout>(layout), .dtype = dtype};
+      EXPECT_TRUE(is_exact(GetParam(), spec, {Cloud::packed(points, 4)})) << layout;
+    }
+  }
+}
+
+TEST_P(Contract, ThePointMapChangesNothingElse) {
+  const auto points = random_scan(20'000, 4, 2);
+  Spec spec{.preset = "kitti", .max_pillars = 2000, .layout = Layout::openpcdet};
+  const Result without = voxelize(spec, Cloud::packed(points, 4));
+  spec.point_map = true;
+  Result with = voxelize(spec, Cloud::packed(points, 4));
+  EXPECT_EQ(with.point_to_pillar.size(), 20'000);
+  with.point_to_pillar = {};
+  EXPECT_TRUE(same(with, without));
+}
+
+TEST_P(Contract, CrowdedCells) {
+  // Every `gap`th point, over a stretch far longer than a scan, and then all of a late stretch.
+  for (const std::size_t gap : {1, 2, 37, 9001}) {
+    auto points = random_scan(600'000, 4, gap);
+    for (std::size_t i = 0; i < 600'000; ++i) {
+      if (i % gap != 0 && i < 590'000) continue;
+      points[4 * i] = 20.01F + points[4 * i + 3] / 10;
+      points[4 * i + 1] = 0.05F;
+    }
+    const Spec spec{.preset = "kitti",
+                    .max_points = gap == 2 ? 32 : 100,
+                    .max_pillars = 500,
+                    .layout = gap == 37 ? Layout::mean : Layout::pointpillars};
+    EXPECT_TRUE(is_exact(GetParam(), spec, {Cloud::packed(points, 4)})) << gap;
+  }
+}
+
+TEST_P(Contract, ManyFrames) {
+  const auto points = random_scan(3000, 4, 3);
+  std::vector<Frame> frames;
+  frames.reserve(75);
+  for (std::size_t i = 0; i < 75; ++i) {
+    frames.emplace_back(Cloud::packed(std::span(points).subspan(4 * i, 4 * (i * 137 % 900)), 4));
+  }
+  for (const bool fixed_shape : {false, true}) {
+    const Spec spec{
+        .preset = "kitti", .max_pillars = 90, .fixed_shape = fixed_shape, .point_map = true};
+    EXPECT_TRUE(is_exact(GetParam(), spec, frames));
+  }
+}
+
+TEST_P(Contract, ManyClouds) {
+  const auto points = random_scan(500, 4, 4);
+  Frame frame;
+  for (int i = 0; i < 60; ++i) {
+    Cloud& cloud = frame.clouds.emplace_back(Cloud::packed(points, {"x", "y", "z", "intensity"}));
+    cloud.transform = make_pose({1, 0, 0, 0.001 * i}, {0.01 * i, 0, 0});
+    cloud.time_lag = 0.05 * i;
+  }
+  EXPECT_TRUE(
+      is_exact(GetParam(), {.preset = "nuscenes", .layout = Layout::openpcdet}, {frame, frame}));
+}
+
+TEST_P(Contract, ManyFields) {
+  const auto points = random_scan(2000, 64, 5);
+  Spec spec{.preset = "kitti", .max_points = 9, .fields = {{"x", "y", "z"}}};
+  while (spec.fields->size() < 64)
+    spec.fields->push_back("f" + std::to_string(spec.fields->size()));
+  for (const Layout layout : {Layout::raw, Layout::openpcdet, Layout::mean}) {
+    spec.layout = layout;
+    EXPECT_TRUE(is_exact(GetParam(), spec, {Cloud::packed(points, 64)}));
+  }
+}
+
+}  // namespace
+}  // namespace pillarize::test

@@ -1,0 +1,61 @@
+// Runs the contract suite over each back end, and each way of calling it.
+
+#include <memory>
+
+#include "pillarize/compact.hpp"
+#include "support/device_memory.hpp"
+#include "support/implementation.hpp"
+
+namespace pillarize::test {
+namespace {
+
+using Call = Result (*)(Voxelizer&, std::span<const Frame>);
+
+/// Dirty memory, so that a byte that is not written shows.
+Block poisoned(std::size_t bytes) {
+  static const Pool pool;
+  Block block = pool(bytes);
+  std::fill_n(block.get(), bytes, std::byte{0xCD});
+  return block;
+}
+
+Result owning(Voxelizer& voxelizer, std::span<const Frame> frames) { return voxelizer(frames); }
+
+Result compact(Voxelizer& voxelizer, std::span<const Frame> frames) {
+  return expand(voxelizer.spec(), voxelizer(frames, {.allocator = poisoned, .compact = true}),
+                poisoned);
+}
+
+Result resident(Voxelizer& voxelizer, std::span<const Frame> frames) {
+  const auto inputs = copy_to(voxelizer.device(), {frames.begin(), frames.end()});
+  return copy_to(Device::cpu(), voxelizer(inputs));
+}
+
+Result asynchronous(Voxelizer& voxelizer, std::span<const Frame> frames) {
+  const auto inputs = copy_to(voxelizer.device(), {frames.begin(), frames.end()});
+  const CallerBuffers out(voxelizer, inputs);
+  voxelizer.voxelize_async(inputs, out.buffers());
+  return out.read();
+}
+
+Implementation library(const char* name, Device device, Call call, int threads = 1) {
+  const auto make = [=](const Spec& spec) -> Voxelize {
+    const auto voxelizer = std::make_shared<Voxelizer>(spec, device, threads);
+    return [=](std::span<const Frame> frames) { return call(*voxelizer, frames); };
+  };
+  return {name, device.is_cuda(), make};
+}
+
+INSTANTIATE_TEST_SUITE_P(Library, Contract,
+                         testing::Values(library("cpu", Device::cpu(), owning),
+                                         library("cpu_async_threads", Device::cpu(), asynchronous,
+                                                 3),
+                                         library("cpu_compact", Device::cpu(), compact),
+                                         library("cuda", Device::cuda(), owning),
+                                         library("cuda_resident", Device::cuda(), resident),
+                                         library("cuda_async", Device::cuda(), asynchronous),
+                                         library("cuda_compact", Device::cuda(), compact)),
+                         testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace pillarize::test
