@@ -89,8 +89,12 @@ void read_fields(const Section& data, Config& config) {
                           ", is not absolute_coordinates_encoding");
   }
   const Names used = features(encoding, "used_feature_list");
-  const Names source = features(encoding, "src_feature_list");
-  if (source != used && std::ranges::count(used, "time_lag") == 0) config.columns = source;
+  Names source = features(encoding, "src_feature_list");
+  if (source != used && std::ranges::count(used, "time_lag") == 0) {
+    // Unused, the column needs no promise that it holds a time lag.
+    std::ranges::replace(source, "time_lag", "time");
+    config.columns = source;
+  }
   config.spec.fields = used;
   if (encoding.flag("filter_sweeps", false)) {
     config.notes.emplace_back("the loader drops sweeps past max_sweeps; pillarize uses all given");

@@ -18,7 +18,7 @@ from cli_support import (
     voxelize,
     write,
 )
-from sample_files import XYZI, pcd, records, scan
+from sample_files import DATA_SET, MODEL, XYZI, pcd, records, scan
 
 import oracle
 
@@ -241,3 +241,13 @@ def test_samples_are_seeded_and_fit_the_kitti_grid():
     out = voxelize("a.bin", "--preset", "kitti")
     assert 4000 < out["num_pillars"][0] < 20_000
     assert_equals_oracle(out, street)
+
+
+def test_a_training_config_names_the_columns_that_it_does_not_use(points):
+    source = "src_feature_list: ['x', 'y', 'z', "
+    write("cfgs/data.yaml", DATA_SET.replace(source, source + "'timestamp', "))
+    np.save("wide.npy", np.insert(points, 3, 9, axis=1))
+    out = voxelize("wide.npy", "--config", write("cfgs/models/a.yaml", MODEL), "--layout=raw")
+    assert_equals_oracle(
+        out, points, oracle.Spec((0, -32, -3, 64, 32, 1), (0.25, 0.25, 4), 12, 7000)
+    )

@@ -117,7 +117,7 @@ TEST_F(OpenPcdet, MergesMapsAndReplacesLists) {
     - {<<: *shared, NAME: transform_points_to_voxels, MAX_NUMBER_OF_VOXELS: 5, MAX_NUMBER_OF_VOXELS: 9})",
            Phase::train);
   EXPECT_THAT(*config.spec.fields, ElementsAre("x", "y", "z"));
-  EXPECT_THAT(config.columns, ElementsAre("x", "y", "z", "intensity", "time_lag"));
+  EXPECT_THAT(config.columns, ElementsAre("x", "y", "z", "intensity", "time"));
   EXPECT_EQ(config.spec.max_points, 3);
   EXPECT_EQ(config.spec.max_pillars, 9);
   EXPECT_THAT(config.notes,
