@@ -133,6 +133,7 @@ void find_fast_paths(Source& source, std::span<const FieldSource> fields) {
   source.aligned = std::ranges::all_of(fields, [&](const FieldSource& field) {
     return !is_read(field) || ((strides | field.offset) & (size_of(field.type) - 1)) == 0;
   });
+  source.wide = strides % 16 == 0;
   for (const FieldSource& field : fields) {
     const FieldSource plain{0, 4U * source.plain_fields, ScalarType::float32, Mode::copy};
     if (strides % 4 != 0 || field != plain) break;

@@ -52,6 +52,13 @@ struct alignas(16) Source {
   std::uint16_t plain_fields;
   /// Whether every field that is read lies at a multiple of its size.
   bool aligned;
+  /// Whether every point starts at a multiple of 16 bytes.
+  bool wide;
+
+  /// How many leading fields are the same in the buffer as in the result.
+  PILLARIZE_PORTABLE std::uint32_t direct_fields() const {
+    return transform == no_transform ? plain_fields : 0;
+  }
 
   PILLARIZE_PORTABLE const std::byte* point(std::uint32_t index) const {
     const std::byte* address = data + std::uint64_t{index} * point_step;
@@ -115,6 +122,10 @@ PILLARIZE_PORTABLE Real read_as(const std::byte* point, const FieldSource& field
   }
 }
 
+PILLARIZE_PORTABLE bool is_close(float x, float y, float min_range) {
+  return fabsf(x) < min_range && fabsf(y) < min_range;
+}
+
 /// Reads points as the contract defines them.
 struct Reader {
   const Source& source;
@@ -127,13 +138,13 @@ struct Reader {
     if (source.transform == Source::no_transform) {
       const Point p{coordinate<float>(point, 0), coordinate<float>(point, 1),
                     coordinate<float>(point, 2)};
-      too_close = is_close(p.x, p.y);
+      too_close = is_close(p.x, p.y, source.min_range);
       return p;
     }
     const auto x = coordinate<double>(point, 0);
     const auto y = coordinate<double>(point, 1);
     const auto z = coordinate<double>(point, 2);
-    too_close = is_close(static_cast<float>(x), static_cast<float>(y));
+    too_close = is_close(static_cast<float>(x), static_cast<float>(y), source.min_range);
     const auto& rows = transforms[source.transform].rows;
     return {apply(rows[0], x, y, z), apply(rows[1], x, y, z), apply(rows[2], x, y, z)};
   }
@@ -174,9 +185,7 @@ struct Reader {
     return read_as<Real>(point, fields[source.first_field + axis], source.aligned);
   }
 
-  PILLARIZE_PORTABLE bool is_close(float x, float y) const {
-    return fabsf(x) < source.min_range && fabsf(y) < source.min_range;
-  }
+  
 
   PILLARIZE_PORTABLE static float apply(const double* row, double x, double y, double z) {
     return static_cast<float>(((row[0] * x + row[1] * y) + row[2] * z) + row[3]);

@@ -89,7 +89,7 @@ void locate_chunk(const Grid& grid, const Reader& reader, std::uint32_t begin, s
                   Hits& hits) {
   const Source source = reader.source;
   const std::uint32_t first = source.first_point + begin;
-  const bool plain = source.plain_fields >= 3 && source.transform == Source::no_transform;
+  const bool plain = source.direct_fields() >= 3;
   if (plain && source.point_step == 16 && source.row_padding == 0 && count % most_lanes == 0) {
     const auto* points = reinterpret_cast<const float*>(source.point(begin));
     locate(grid, points, count, first, source.min_range, hits);

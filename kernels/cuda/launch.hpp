@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -43,7 +44,9 @@ struct alignas(16) Pillar {
   std::int32_t row;
   std::uint32_t slot;
   std::uint32_t segment;
-  std::uint32_t groups;
+  /// 33 stands for any number past 32.
+  std::uint32_t groups : 6;
+  std::uint32_t kept : 26;
 };
 
 /// What each of a tile's points must remember from one step to the next.
@@ -56,13 +59,13 @@ struct Marks {
 };
 
 struct FrameCounts {
-  std::uint32_t non_finite, too_close, found, kept, over_max_pillars, over_max_points;
+  std::uint32_t non_finite, too_close, kept, over_max_pillars, over_max_points;
 };
 
-/// What the blocks tell each other.
-struct Exchange {
-  /// Each block's first points in the low half, and their cells' groups in the high half.
-  std::uint64_t totals[most_blocks];
+/// What the blocks tell each other. It lies before the cell table, and starts as zeros.
+struct alignas(256) Exchange {
+  /// Each block's first points, and the groups in their cells.
+  std::uint32_t firsts[most_blocks], groups[most_blocks];
   FrameCounts frames[most_frames];
   std::uint32_t class_sizes[size_classes];
   /// The rows of a batch's earlier launches.
@@ -75,15 +78,20 @@ struct alignas(16) OrderSpace {
 
   std::uint32_t bitmap[window_tiles / 32];
   Group earliest[32];
-  std::uint32_t ranks[32];
-  std::uint32_t points[32];
+  /// The groups before each word of the bitmap, where there are fewer than 32.
+  std::uint8_t ranks[window_tiles / 32];
+  Group heads[32];
 };
 
-/// How a warp's shared memory is divided while it emits, in bytes. The first part holds an
-/// OrderSpace, and then each lane's planes.
+/// How a warp's shared memory is divided while it emits, in bytes. It starts with an OrderSpace,
+/// which the first two parts overwrite.
 struct EmitSpace {
-  std::uint32_t plane_floats;
-  /// Finished slots, as they lie in a row. For raw float32 these are the planes themselves.
+  /// Floats from one field's 32 values to the next's, so that fields start in different banks.
+  static constexpr std::uint32_t pitch = 36;
+
+  /// The values to add up, field by field. They are all of the planes, if no registers hold those.
+  static constexpr std::uint32_t planes = 0;
+  /// Finished slots, as they lie in a row.
   std::uint32_t slots;
   std::uint32_t means;
   std::uint32_t bytes;
@@ -91,23 +99,34 @@ struct EmitSpace {
 
 /// Sources, then fields, then transforms. Few enough of them travel in the launch itself.
 struct Tables {
-  static constexpr std::uint32_t inline_bytes = 2048;
+  static constexpr std::uint32_t inline_bytes = 2048
+;
 
   const std::byte* uploaded;
   std::uint32_t sources;
   std::uint32_t fields_at, transforms_at, bytes;
 };
 
-/// Points and frames are numbered from the start of the launch, rows from that of the batch.
+/// Each frame has blocks of its own, and its points are numbered from the first of their tiles.
+struct FrameSlice {
+  std::uint32_t first_block;
+  std::uint32_t first_source;
+  std::uint32_t points;
+  /// Where its part of the point map starts.
+  std::uint32_t map_offset;
+};
+
+/// Frames are numbered from the start of the launch, and rows from that of the batch.
 struct Launch {
   Grid grid;
   Format format;
   Tables tables;
 
-  std::uint32_t points;
   std::uint32_t frames;
   std::uint32_t first_frame;
-  std::uint32_t tiles_per_block;
+  std::uint32_t tiles_per_block, tiles_per_warp;
+  /// 2^44 / tiles_per_block, rounded up, which turns a tile into its block without a division.
+  std::uint64_t blocks_per_tile;
   /// Rows from this one on are counted, but not written.
   std::uint32_t row_limit;
   /// The class of the narrowest team, which still has to write a whole row quickly.
@@ -131,13 +150,19 @@ struct Launch {
   std::int32_t* point_to_pillar;
   Stats* stats;
 
-  std::uint32_t frame_ends[most_frames];
+  /// One for each frame, and one for the end.
+  FrameSlice slices[most_frames + 1];
+  std::uint8_t frame_of_block[most_blocks];
   std::uint8_t planes[limits::channels];
   alignas(16) std::byte inline_tables[Tables::inline_bytes];
 };
 
-/// Takes a Launch, and must be launched cooperatively.
-const void* voxelize_kernel();
+/// The field counts that have a kernel of their own, which keeps a point's planes in registers.
+/// It needs channels that are the first planes in order. Kernel 0 takes any format.
+inline constexpr std::array<std::uint32_t, 3> kernel_fields{0, 4, 5};
+
+/// The kernel for one of `kernel_fields`. It takes a Launch, and must be launched cooperatively.
+const void* voxelize_kernel(std::uint32_t fields);
 
 /// Copies host bytes to the device as kernel arguments, which a CUDA graph records by value.
 void upload(const std::byte* bytes, std::size_t count, std::byte* to, cudaStream_t stream);

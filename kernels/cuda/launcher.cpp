@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <ranges>
 
 #include "core/extent.hpp"
 
@@ -29,19 +30,28 @@ std::size_t hashed_slots(std::size_t points) {
   return std::min(2 * points + 1, (spare * points + (8U << 20U)) / hashed_slot_bytes);
 }
 
-EmitSpace emit_space(const Format& format) {
-  const bool as_read = format.rows == Rows::mean || (!format.decorated && !format.half);
-  EmitSpace space{};
-  // An odd pitch keeps the lanes in different banks.
-  space.plane_floats = format.rows == Rows::mean ? format.fields | 1U
-                       : as_read                 ? format.fields
-                                                 : (format.fields + derived_planes) | 1U;
-  const std::uint32_t planes = 32 * sizeof(float) * space.plane_floats;
-  space.slots = as_read ? 0 : planes;
-  space.means =
-      std::max<std::uint32_t>(sizeof(OrderSpace), planes + (as_read ? 0 : 32 * format.slot_bytes));
-  space.bytes = space.means + 32 * sizeof(float) * (format.rows == Rows::mean ? format.fields : 3);
+/// Which of `kernel_fields` suits the plan.
+std::size_t kernel_for(const Plan& plan) {
+  const auto found = std::ranges::find(kernel_fields, plan.format.fields);
+  const bool in_order = std::ranges::equal(plan.planes, std::views::iota(0U, plan.format.channels));
+  return found != kernel_fields.end() && in_order && !plan.format.needs_distances
+             ? found - kernel_fields.begin()
+             : 0;
+}
+
+EmitSpace emit_space(const Format& format, bool planes_in_registers) {
+  const bool is_mean = format.rows == Rows::mean;
+  const std::uint32_t summed = is_mean ? format.fields : 3;
+  const std::uint32_t planes = planes_in_registers ? summed : format.fields + derived_planes;
+  EmitSpace space{.slots = planes * EmitSpace::pitch * 4};
+  space.means = std::max<std::uint32_t>(sizeof(OrderSpace),
+                                        space.slots + (is_mean ? 0 : 32 * format.slot_bytes));
+  space.bytes = space.means + 32 * 4 * summed;
   return space;
+}
+
+std::uint32_t tiles_in(const Batch& batch, std::uint32_t frame) {
+  return (batch.points_in(frame) + 31) / 32;
 }
 
 std::uint32_t last_class(const Format& format) {
@@ -64,8 +74,8 @@ struct Launcher::Slice {
   bool dense;
   std::size_t slots;
 
-  /// Offsets into the scratch memory, which starts with the Exchange.
-  std::size_t groups_at, pillars_at, marks_at, tables_at;
+  /// Offsets into the scratch memory, which starts with the groups.
+  std::size_t pillars_at, marks_at, tables_at;
   WorkspaceSize size;
 
   void choose_tables(const Batch& batch, std::size_t fields_each) {
@@ -90,41 +100,65 @@ struct Launcher::Slice {
 
 Launcher::Launcher(int device) : workspaces_(device) {
   const Gpu gpu = query_gpu(device);
-  const cudaFuncAttributes kernel = allow_all_shared_memory(voxelize_kernel(), gpu);
   blocks_ = std::min(gpu.multiprocessors, most_blocks);
-  dynamic_shared_bytes_ = kernel.maxDynamicSharedSizeBytes;
-  overlaps_ = kernel.ptxVersion >= 90;
+  dynamic_shared_bytes_ = gpu.shared_bytes;
+  for (const std::uint32_t fields : kernel_fields) {
+    const cudaFuncAttributes kernel = allow_all_shared_memory(voxelize_kernel(fields), gpu);
+    dynamic_shared_bytes_ =
+        std::min<std::uint32_t>(dynamic_shared_bytes_, kernel.maxDynamicSharedSizeBytes);
+  }
 }
 
 Launcher::Slice Launcher::slice_from(const Plan& plan, const Batch& batch,
                                      std::uint32_t frame) const {
-  Slice slice{.first_frame = frame, .end_frame = frame + 1, .points = batch.points_in(frame)};
-  while (slice.end_frame < std::min(batch.frames(), frame + most_frames) &&
-         slice.points + batch.points_in(slice.end_frame) <= points_per_launch) {
+  // Each frame leaves part of a block idle, so there are several blocks to a frame.
+  const std::uint32_t last = std::min(batch.frames(), frame + std::clamp(blocks_ / 4, 1U, most_frames));
+  Slice slice{.first_frame = frame, .end_frame = frame};
+  std::size_t tiles = 0;
+  do {
+    tiles += tiles_in(batch, slice.end_frame);
     slice.points += batch.points_in(slice.end_frame++);
-  }
+  } while (slice.end_frame < last &&
+           slice.points + batch.points_in(slice.end_frame) <= points_per_launch);
   slice.choose_tables(batch, plan.format.fields);
 
   const std::size_t points = slice.points;
-  const std::size_t tiles = (points + 31) / 32;
+  const std::size_t frames = slice.end_frame - frame;
   const std::uint32_t warp_bytes = launch_.emit_space.bytes;
   slice.warps = std::min(dynamic_shared_bytes_ / warp_bytes, most_warps);
-  slice.tiles_per_block = std::max<std::size_t>(1, (tiles + blocks_ - 1) / blocks_);
+  slice.tiles_per_block = std::max<std::size_t>(1, (tiles + blocks_ - frames) / (blocks_ - frames + 1));
   const std::size_t marks_bytes = slice.tiles_per_block * sizeof(Marks);
   slice.marks_in_shared = marks_bytes <= dynamic_shared_bytes_;
   slice.shared_bytes =
       std::max<std::size_t>(slice.warps * warp_bytes, slice.marks_in_shared ? marks_bytes : 0);
 
-  const std::size_t frames = slice.end_frame - frame;
   slice.dense = is_dense(plan.grid, frames, points);
   slice.slots = slice.dense ? frames << plan.grid.key_bits : hashed_slots(points);
-  slice.size.table = slice.slots * (slice.dense ? sizeof(Entry) : hashed_slot_bytes);
-  slice.groups_at = round_up(sizeof(Exchange), 256);
-  slice.pillars_at = slice.groups_at + round_up(points * sizeof(Group), 256);
+  slice.size.table = sizeof(Exchange) + slice.slots * (slice.dense ? sizeof(Entry) : hashed_slot_bytes);
+  slice.pillars_at = round_up(points * sizeof(Group), 256);
   slice.marks_at = slice.pillars_at + round_up(points * sizeof(Pillar), 256);
-  slice.tables_at = slice.marks_at + (slice.marks_in_shared ? 0 : tiles * sizeof(Marks));
+  slice.tables_at = slice.marks_at + (slice.marks_in_shared ? 0 : blocks_ * marks_bytes);
   slice.size.scratch = slice.tables_at + slice.table_bytes();
   return slice;
+}
+
+void Launcher::deal_blocks(const Batch& batch, const Slice& slice) {
+  Launch& launch = launch_;
+  launch.frames = slice.end_frame - slice.first_frame;
+  launch.first_frame = slice.first_frame;
+  launch.tiles_per_block = slice.tiles_per_block;
+  launch.tiles_per_warp = (slice.tiles_per_block + slice.warps - 1) / slice.warps;
+  launch.blocks_per_tile = ((std::uint64_t{1} << 44U) - 1) / slice.tiles_per_block + 1;
+  const std::uint32_t first_source = batch.starts[slice.first_frame].source;
+  std::uint32_t block = 0;
+  for (std::uint32_t i = 0; i < launch.frames; ++i) {
+    const std::uint32_t frame = slice.first_frame + i;
+    launch.slices[i] = {block, batch.starts[frame].source - first_source, batch.points_in(frame),
+                        batch.starts[frame].point};
+    std::fill(launch.frame_of_block + block, launch.frame_of_block + blocks_, i);
+    block += (tiles_in(batch, frame) + slice.tiles_per_block - 1) / slice.tiles_per_block;
+  }
+  launch.slices[launch.frames] = {blocks_, static_cast<std::uint32_t>(slice.sources.size()), 0, 0};
 }
 
 void Launcher::describe_clouds(const Batch& batch, const Slice& slice, std::byte* upload_to,
@@ -139,11 +173,11 @@ void Launcher::describe_clouds(const Batch& batch, const Slice& slice, std::byte
   if (!is_inline) tables_.resize(tables.bytes);
   std::byte* const bytes = is_inline ? launch_.inline_tables : tables_.data();
 
-  const std::uint32_t first_point = batch.starts[slice.first_frame].point;
   std::byte* next = bytes;
   for (Source source : slice.sources) {
-    source.first_point -= first_point;
     source.frame -= slice.first_frame;
+    const FrameSlice& frame = launch_.slices[source.frame];
+    source.first_point += frame.first_block * slice.tiles_per_block * 32 - frame.map_offset;
     source.first_field -= slice.fields.data() - batch.fields.data();
     if (source.transform != Source::no_transform) {
       source.transform -= slice.transforms.data() - batch.transforms.data();
@@ -154,26 +188,6 @@ void Launcher::describe_clouds(const Batch& batch, const Slice& slice, std::byte
   std::ranges::copy(std::as_bytes(slice.fields), bytes + tables.fields_at);
   std::ranges::copy(std::as_bytes(slice.transforms), bytes + tables.transforms_at);
   if (!is_inline) upload(bytes, tables.bytes, upload_to, stream);
-
-  for (std::uint32_t frame = slice.first_frame; frame < slice.end_frame; ++frame) {
-    launch_.frame_ends[frame - slice.first_frame] = batch.starts[frame + 1].point - first_point;
-  }
-}
-
-void Launcher::start(const Slice& slice, cudaStream_t stream) {
-  std::array<cudaLaunchAttribute, 2> attributes{};
-  attributes[0].id = cudaLaunchAttributeCooperative;
-  attributes[0].val.cooperative = 1;
-  attributes[1].id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  attributes[1].val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{.gridDim = blocks_,
-                                  .blockDim = 32 * slice.warps,
-                                  .dynamicSmemBytes = slice.shared_bytes,
-                                  .stream = stream,
-                                  .attrs = attributes.data(),
-                                  .numAttrs = overlaps_ ? 2U : 1U};
-  void* argument = &launch_;
-  check(cudaLaunchKernelExC(&config, voxelize_kernel(), &argument), "starting to voxelize");
 }
 
 void Launcher::enqueue(const Plan& plan, const Batch& batch, const Buffers& out,
@@ -182,13 +196,15 @@ void Launcher::enqueue(const Plan& plan, const Batch& batch, const Buffers& out,
   Launch& launch = launch_;
   launch.grid = plan.grid;
   launch.format = plan.format;
-  launch.emit_space = emit_space(plan.format);
+  const std::uint32_t fields = kernel_fields[kernel_for(plan)];
+  launch.emit_space = emit_space(plan.format, fields != 0);
   launch.last_class = last_class(plan.format);
   launch.row_limit = row_limit;
   std::ranges::copy(plan.planes, launch.planes);
   launch.voxels = out.voxels.data();
   launch.coords = out.coords.data();
   launch.num_points = out.num_points.data();
+  launch.point_to_pillar = out.point_to_pillar.data();
 
   WorkspaceSize size;
   for (std::uint32_t frame = 0; frame < batch.frames();) {
@@ -198,28 +214,26 @@ void Launcher::enqueue(const Plan& plan, const Batch& batch, const Buffers& out,
   }
   const Workspace& workspace = workspaces_.find(size, stream);
   std::byte* const scratch = workspace.scratch();
-  launch.entries = reinterpret_cast<Entry*>(workspace.table());
-  launch.exchange = reinterpret_cast<Exchange*>(scratch);
+  launch.exchange = reinterpret_cast<Exchange*>(workspace.table());
+  launch.entries = reinterpret_cast<Entry*>(launch.exchange + 1);
+  launch.groups = reinterpret_cast<Group*>(scratch);
 
   for (std::uint32_t frame = 0; frame < batch.frames();) {
     const Slice slice = slice_from(plan, batch, frame);
-    launch.points = slice.points;
-    launch.frames = slice.end_frame - frame;
-    launch.first_frame = frame;
-    launch.tiles_per_block = slice.tiles_per_block;
     launch.slots = slice.slots;
     launch.keys =
         slice.dense ? nullptr : reinterpret_cast<std::uint64_t*>(launch.entries + slice.slots);
-    launch.groups = reinterpret_cast<Group*>(scratch + slice.groups_at);
     launch.pillars = reinterpret_cast<Pillar*>(scratch + slice.pillars_at);
     launch.marks =
         slice.marks_in_shared ? nullptr : reinterpret_cast<Marks*>(scratch + slice.marks_at);
     launch.num_pillars = &out.num_pillars[frame];
     launch.stats = out.stats.empty() ? nullptr : &out.stats[frame];
-    launch.point_to_pillar =
-        plan.format.point_map ? out.point_to_pillar.data() + batch.starts[frame].point : nullptr;
+    deal_blocks(batch, slice);
     describe_clouds(batch, slice, scratch + slice.tables_at, stream);
-    start(slice, stream);
+    void* argument = &launch;
+    check(cudaLaunchCooperativeKernel(voxelize_kernel(fields), blocks_, 32 * slice.warps, &argument,
+                                      slice.shared_bytes, stream),
+          "starting to voxelize");
     frame = slice.end_frame;
   }
 }

@@ -30,14 +30,13 @@ class Launcher {
   struct Slice;
 
   [[nodiscard]] Slice slice_from(const Plan& plan, const Batch& batch, std::uint32_t frame) const;
+  void deal_blocks(const Batch& batch, const Slice& slice);
   void describe_clouds(const Batch& batch, const Slice& slice, std::byte* upload_to,
                        cudaStream_t stream);
-  void start(const Slice& slice, cudaStream_t stream);
+  
 
   std::uint32_t blocks_;
   std::uint32_t dynamic_shared_bytes_;
-  /// Whether the kernel waits for earlier work itself, so that its launch can overlap with it.
-  bool overlaps_;
   Workspaces workspaces_;
   Launch launch_{};
   std::vector<std::byte> tables_;

@@ -15,99 +15,111 @@ struct Team {
   std::uint32_t member, first_lane;
 };
 
-/// The group without its points before `from`.
-__device__ __forceinline__ Group from_point(Group group, std::uint32_t from) {
-  if (group.tile <= from / 32) group.lanes &= group.tile == from / 32 ? all_lanes << from % 32 : 0;
-  return group;
+/// Calls `visit` on this lane's share of the groups, with many loads in flight. It also gets
+/// fillers, whose tile is past all others.
+template <typename Visit>
+__device__ __forceinline__ void for_each_group(const Group* groups, std::uint32_t count, Visit visit) {
+  constexpr std::uint32_t depth = 8;
+#pragma unroll 1
+  for (std::uint32_t first = 0; first < count; first += 32 * depth) {
+    Group loaded[depth];
+#pragma unroll
+    for (std::uint32_t i = 0; i < depth; ++i) {
+      const std::uint32_t index = first + 32 * i + lane();
+      loaded[i] = index < count ? groups[index] : Group{~0U, 0};
+    }
+#pragma unroll
+    for (std::uint32_t i = 0; i < depth; ++i) {
+      if (i % 2 == 0 && first + 32 * i >= count) break;
+      visit(loaded[i]);
+    }
+  }
 }
 
-/// Gives each lane of the warp one of the 32 earliest groups, out of any number. Tiles are marked
-/// in a bitmap, a window at a time, and the bits below a group's own are its rank.
-__device__ __noinline__ Group earliest_groups(const Group* groups, std::uint32_t count,
-                                              std::uint32_t from, OrderSpace& space) {
-  constexpr std::uint32_t lane_words = OrderSpace::window_tiles / 32 / 32;
-  constexpr std::uint32_t none = ~0U;
-  static_assert(lane_words == 8);
-  auto* words = reinterpret_cast<uint4*>(space.bitmap + lane() * lane_words);
+/// Gives each lane of the warp one of the 32 earliest groups from a tile on, out of any number.
+/// Tiles are marked in a bitmap, a window at a time, and the bits below a group's own are its rank.
+__device__ __forceinline__ Group earliest_groups(const Group* groups, std::uint32_t count,
+                                                 std::uint32_t window, OrderSpace& space) {
+  static_assert(OrderSpace::window_tiles == 32 * 8 * 32);
+  auto* words = reinterpret_cast<uint4*>(space.bitmap) + 2 * lane();
   space.earliest[lane()] = {};
-  std::uint32_t taken = 0;
-
-  for (std::uint32_t window = from / 32; taken < 32 && window != none;) {
+  for (std::uint32_t taken = 0;;) {
     words[0] = words[1] = uint4{};
     __syncwarp();
-    std::uint32_t later = none;
-#pragma unroll 8
-    for (std::uint32_t i = lane(); i < count; i += 32) {
-      const Group group = from_point(groups[i], from);
+    std::uint32_t later = ~0U;
+    for_each_group(groups, count, [&](Group group) {
       const std::uint32_t bit = group.tile - window;
-      if (group.lanes != 0 && bit < OrderSpace::window_tiles) {
-        atomicOr(&space.bitmap[bit / 32], 1U << bit % 32);
-      } else if (group.tile > window) {
-        later = min(later, group.tile);
-      }
-    }
+      if (bit < OrderSpace::window_tiles) atomicOr(&space.bitmap[bit / 32], 1U << bit % 32);
+      if (group.tile >= window + OrderSpace::window_tiles) later = min(later, group.tile);
+    });
     __syncwarp();
 
-    const auto bits_in = [](uint4 w) {
-      return __popc(w.x) + __popc(w.y) + __popc(w.z) + __popc(w.w);
-    };
-    const std::uint32_t marked = bits_in(words[0]) + bits_in(words[1]);
-    const std::uint32_t below = taken + sum_below(marked);
-    space.ranks[lane()] = below;
-    taken = __shfl_sync(all_lanes, below + marked, 31);
-    const std::uint32_t wanted_bits =
-        __popc(__ballot_sync(all_lanes, below < 32)) * 32 * lane_words;
-    __syncwarp();
-#pragma unroll 4
-    for (std::uint32_t i = lane(); i < count; i += 32) {
-      const Group group = from_point(groups[i], from);
-      const std::uint32_t bit = group.tile - window;
-      if (group.lanes == 0 || bit >= wanted_bits) continue;
-      const std::uint32_t word = bit / 32;
-      std::uint32_t rank = space.ranks[word / lane_words];
-      rank += __popc(space.bitmap[word] & ((1U << bit % 32) - 1));
-#pragma unroll 1
-      for (std::uint32_t w = word - word % lane_words; w < word; ++w)
-        rank += __popc(space.bitmap[w]);
-      if (rank < 32) space.earliest[rank] = group;
+    const uint4 a = words[0];
+    const uint4 b = words[1];
+    const std::uint32_t ours[] = {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w};
+    std::uint32_t marked = 0;
+    for (const std::uint32_t word : ours) marked += __popc(word);
+    std::uint32_t rank = taken + sum_below(marked);
+    std::uint32_t wanted_words = 0;
+#pragma unroll
+    for (std::uint32_t i = 0; i < 8; ++i) {
+      space.ranks[8 * lane() + i] = rank;
+      wanted_words += rank < 32;
+      rank += __popc(ours[i]);
     }
-    window = taken < 32 ? warp_min(later) : none;
+    taken = __shfl_sync(all_lanes, rank, 31);
+    const std::uint32_t wanted_bits = 32 * warp_sum(wanted_words);
     __syncwarp();
+
+    for_each_group(groups, count, [&](Group group) {
+      const std::uint32_t bit = group.tile - window;
+      if (bit >= wanted_bits) return;
+      const std::uint32_t place = space.ranks[bit / 32] + __popc(space.bitmap[bit / 32] & ((1U << bit % 32) - 1));
+      if (place < 32) space.earliest[place] = group;
+    });
+    __syncwarp();
+    if (taken >= 32 || (window = warp_min(later)) == ~0U) return space.earliest[lane()];
   }
-  return space.earliest[lane()];
 }
 
-/// Gives the members of each team their pillar's points from `from` on, in order. What a member
-/// past the last point gets is meaningless. The whole warp calls this.
-__device__ __forceinline__ std::uint32_t next_points(const Team& team, const Group* groups,
-                                                     std::uint32_t count, std::uint32_t from,
-                                                     OrderSpace& space) {
-  // Only a team of the whole warp can have more groups than lanes.
-  Group group{};
-  if (count > 32) {
-    group = earliest_groups(groups, count, from, space);
-  } else if (team.member < count) {
-    group = from_point(groups[team.member], from);
-  }
+/// A member's point, and the lowest number that the point after it can have.
+struct Pick {
+  std::uint32_t point, after;
+};
 
-  // Each group counts the points of those before it.
+/// Gives the members of each team the points of their `count` groups, from `from` on, in order.
+/// What a member past the last point gets is meaningless. The whole warp calls this.
+__device__ __forceinline__ Pick pick_point(const Team& team, Group group, std::uint32_t count,
+                                           std::uint32_t from, OrderSpace& space) {
+  if (group.tile <= from / 32) group.lanes &= group.tile == from / 32 ? all_lanes << from % 32 : 0;
+  space.heads[lane()] = {};
+
+  // Each group counts the points of those before it, which is the slot of its own first point.
   const std::uint32_t ours = group.tile << 6U | __popc(group.lanes);
   const std::uint32_t holders = __ballot_sync(all_lanes, team.member < count);
   const std::uint32_t captains = __ballot_sync(all_lanes, team.member == 0);
   std::uint32_t slot = 0;
-  for (std::uint32_t k = 0; k < team.width && (holders >> k & captains) != 0; k += 2) {
-    const std::uint32_t a = __shfl_sync(all_lanes, ours, k, team.width);
-    const std::uint32_t b = __shfl_sync(all_lanes, ours, k + 1, team.width);
-    slot += (a < ours ? a % 64 : 0) + (b < ours ? b % 64 : 0);
+#pragma unroll 1
+  for (std::uint32_t k = 0; k < team.width && (holders >> k & captains) != 0; k += 4) {
+#pragma unroll
+    for (std::uint32_t i = 0; i < 4; ++i) {
+      const std::uint32_t other = __shfl_sync(all_lanes, ours, k + i, team.width);
+      if (other < ours && i < team.width) slot += other % 64;
+    }
   }
+  __syncwarp();
+  if (group.lanes != 0 && slot < team.width) space.heads[team.first_lane + slot] = group;
+  __syncwarp();
 
-  for (std::uint32_t lanes = group.lanes; lanes != 0 && slot < team.width; lanes &= lanes - 1) {
-    space.points[team.first_lane + slot++] = group.tile * 32 + __ffs(lanes) - 1;
-  }
+  // Each member belongs to the last group that starts at or before it.
+  group = space.heads[lane()];
+  const std::uint32_t starts = __ballot_sync(all_lanes, group.lanes != 0);
+  const std::uint32_t behind = __clz(starts << (31 - lane()));
+  const std::uint32_t tile = __shfl_sync(all_lanes, group.tile, lane() - behind);
+  const std::uint32_t lanes = __shfl_sync(all_lanes, group.lanes, lane() - behind);
   __syncwarp();
-  const std::uint32_t point = space.points[lane()];
-  __syncwarp();
-  return point;
+  const std::uint32_t bit = nth_set_bit(lanes, behind);
+  return {tile * 32 + bit, tile * 32 + (lanes >> bit == 1 ? 32 : bit + 1)};
 }
 
 }  // namespace pillarize::cuda

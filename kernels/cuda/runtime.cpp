@@ -116,7 +116,7 @@ void require(int device) {
   }
   const DeviceScope scope(device);
   cudaFuncAttributes attributes{};
-  check_usable(cudaFuncGetAttributes(&attributes, voxelize_kernel()), device);
+  check_usable(cudaFuncGetAttributes(&attributes, voxelize_kernel(0)), device);
 }
 
 std::string product_name(int device) {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
+
 #include <cstddef>
 #include <cstdint>
 
@@ -23,11 +26,26 @@ __device__ __forceinline__ T sum_below(T value) {
   return sum - value;
 }
 
+__device__ __forceinline__ auto whole_warp() {
+  return cooperative_groups::tiled_partition<32>(cooperative_groups::this_thread_block());
+}
+
 __device__ __forceinline__ std::uint32_t warp_min(std::uint32_t value) {
-  for (std::uint32_t step = 1; step < 32; step *= 2) {
-    value = min(value, __shfl_xor_sync(all_lanes, value, step));
+  return reduce(whole_warp(), value, cooperative_groups::less<std::uint32_t>());
+}
+
+__device__ __forceinline__ std::uint32_t warp_sum(std::uint32_t value) {
+  return reduce(whole_warp(), value, cooperative_groups::plus<std::uint32_t>());
+}
+
+/// The position of set bit number `n`, counting from 0.
+__device__ __forceinline__ std::uint32_t nth_set_bit(std::uint32_t bits, std::uint32_t n) {
+  std::uint32_t position = 0;
+#pragma unroll
+  for (std::uint32_t step = 16; step > 0; step /= 2) {
+    if (__popc(bits << (32 - position - step)) <= n) position += step;
   }
-  return value;
+  return position;
 }
 
 /// Calls `use` with a zero of the widest type, of 2 to 16 bytes, whose size divides `offsets`.

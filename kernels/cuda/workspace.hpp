@@ -26,7 +26,7 @@ class Workspace {
   void reserve(const WorkspaceSize& size, cudaStream_t stream);
   [[nodiscard]] bool holds(const WorkspaceSize& size) const;
 
-  /// All zero between launches.
+  /// It starts as zeros, and each launch leaves its cell table so.
   [[nodiscard]] std::byte* table() const { return table_.get(); }
   [[nodiscard]] std::byte* scratch() const { return scratch_.get(); }
   [[nodiscard]] std::size_t bytes() const { return size_.table + size_.scratch; }
