@@ -17,6 +17,8 @@ target_link_libraries(pillarize_server
   PRIVATE gRPC::grpc++_reflection nlohmann_json::nlohmann_json OpenSSL::SSL prometheus-cpp::pull
           spdlog::spdlog)
 
+add_subdirectory(inference)
+
 add_executable(pillarize-server main.cpp options.cpp)
 pillarize_target(pillarize-server)
 target_link_libraries(pillarize-server PRIVATE pillarize_server pillarize::io CLI11::CLI11)

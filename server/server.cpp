@@ -19,6 +19,7 @@
 #include "proto/local_socket.hpp"
 #include "server/acceptor.hpp"
 #include "server/grpc_calls.hpp"
+#include "server/inference/service.hpp"
 #include "server/local_session.hpp"
 #include "server/log.hpp"
 #include "server/tls.hpp"
@@ -34,6 +35,7 @@ using GrpcAcceptor = std::unique_ptr<grpc::experimental::ExternalConnectionAccep
 std::vector<std::unique_ptr<grpc::Service>> make_services(GrpcCalls& calls) {
   std::vector<std::unique_ptr<grpc::Service>> services;
   services.push_back(make_voxelizer_service(calls));
+  services.push_back(make_inference_service(calls));
   return services;
 }
 
@@ -130,6 +132,7 @@ class Server::State {
     server_ = builder.BuildAndStart();
     if (!server_) throw Error("cannot start gRPC");
     server_->GetHealthCheckService()->SetServingStatus("pillarize.v1.Voxelizer", true);
+    server_->GetHealthCheckService()->SetServingStatus("inference.GRPCInferenceService", true);
   }
 
   void listen(const std::string& address, std::vector<Listener>& listeners) {

@@ -1,0 +1,147 @@
+#include "server/inference/service.hpp"
+
+#include <optional>
+#include <tuple>
+#include <utility>
+
+#include "inference.grpc.pb.h"
+#include "proto/grpc_buffer.hpp"
+#include "server/grpc_calls.hpp"
+#include "server/inference/codec.hpp"
+
+namespace pillarize::server {
+namespace {
+
+using grpc::ByteBuffer;
+using Context = grpc::CallbackServerContext;
+using Reactor = grpc::ServerUnaryReactor;
+
+class InferExchange : public Exchange {
+ public:
+  explicit InferExchange(const oip::Models& models) : models_(models) {}
+
+  Job decode(wire::Parts message, const Allocator& staging) override {
+    try {
+      oip::Inference inference = oip::decode(message, models_, staging);
+      wanted_ = std::move(inference.wanted);
+      return std::move(inference.job);
+    } catch (const oip::Refusal& refusal) {
+      code_ = static_cast<wire::Code>(refusal.code);
+      throw;
+    }
+  }
+
+  wire::Pieces encode(const Outcome& outcome) override {
+    return oip::encode(wanted_, outcome.result);
+  }
+
+  wire::Status failure(const Outcome& outcome) override {
+    return {code_.value_or(outcome.status.code), outcome.status.message};
+  }
+
+ private:
+  const oip::Models& models_;
+  oip::Wanted wanted_;
+  std::optional<wire::Code> code_;
+};
+
+/// Answers at once with `reply_to(question)`. These methods are raw too, since only wire::parse
+/// bounds what a message can grow to.
+template <typename Question>
+Reactor* answer(Context* context, const ByteBuffer* request, ByteBuffer* reply, auto reply_to) {
+  grpc::Status status;
+  try {
+    Question question;
+    wire::parse(wire::Received(*request).parts(), question, {}, {});
+    *reply = wire::to_buffer(wire::serialize(reply_to(question)));
+  } catch (const oip::Refusal& refusal) {
+    status = {static_cast<grpc::StatusCode>(refusal.code), wire::current_status().message};
+  } catch (...) {
+    const wire::Status failure = wire::current_status();
+    status = {static_cast<grpc::StatusCode>(failure.code), failure.message};
+  }
+  Reactor* reactor = context->DefaultReactor();
+  reactor->Finish(status);
+  return reactor;
+}
+
+using Generated = inference::GRPCInferenceService;
+using ServerMethods =
+    Generated::WithRawCallbackMethod_ServerLive<Generated::WithRawCallbackMethod_ServerReady<
+        Generated::WithRawCallbackMethod_ServerMetadata<Generated::Service>>>;
+using AllMethods = Generated::WithRawCallbackMethod_ModelReady<
+    Generated::WithRawCallbackMethod_ModelMetadata<Generated::WithRawCallbackMethod_ModelConfig<
+        Generated::WithRawCallbackMethod_ModelInfer<ServerMethods>>>>;
+
+class InferenceService : public AllMethods {
+ public:
+  explicit InferenceService(GrpcCalls& calls)
+      : calls_(calls), models_(calls.engine().config().models) {}
+
+  Reactor* ServerLive(Context* context, const ByteBuffer* request, ByteBuffer* reply) override {
+    return answer<inference::ServerLiveRequest>(context, request, reply, [](const auto&) {
+      inference::ServerLiveResponse response;
+      response.set_live(true);
+      return response;
+    });
+  }
+
+  Reactor* ServerReady(Context* context, const ByteBuffer* request, ByteBuffer* reply) override {
+    return answer<inference::ServerReadyRequest>(context, request, reply, [&](const auto&) {
+      return readiness<inference::ServerReadyResponse>();
+    });
+  }
+
+  Reactor* ServerMetadata(Context* context, const ByteBuffer* request, ByteBuffer* reply) override {
+    return answer<inference::ServerMetadataRequest>(context, request, reply, [](const auto&) {
+      inference::ServerMetadataResponse response;
+      response.set_name("pillarize");
+      response.set_version(PILLARIZE_SERVER_VERSION);
+      response.add_extensions("model_configuration");
+      response.add_extensions("parameters");
+      return response;
+    });
+  }
+
+  Reactor* ModelReady(Context* context, const ByteBuffer* request, ByteBuffer* reply) override {
+    return answer<inference::ModelReadyRequest>(context, request, reply, [&](const auto& model) {
+      std::ignore = models_.find(model.name(), model.version());
+      return readiness<inference::ModelReadyResponse>();
+    });
+  }
+
+  Reactor* ModelMetadata(Context* context, const ByteBuffer* request, ByteBuffer* reply) override {
+    return answer<inference::ModelMetadataRequest>(context, request, reply, [&](const auto& model) {
+      return models_.metadata(model.name(), model.version());
+    });
+  }
+
+  Reactor* ModelConfig(Context* context, const ByteBuffer* request, ByteBuffer* reply) override {
+    return answer<inference::ModelConfigRequest>(context, request, reply, [&](const auto& model) {
+      return models_.config(model.name(), model.version());
+    });
+  }
+
+  Reactor* ModelInfer(Context* context, const ByteBuffer* request, ByteBuffer* reply) override {
+    return calls_.unary(context, request, reply, std::make_shared<InferExchange>(models_));
+  }
+
+ private:
+  template <typename Response>
+  [[nodiscard]] Response readiness() const {
+    Response response;
+    response.set_ready(calls_.engine().is_open());
+    return response;
+  }
+
+  GrpcCalls& calls_;
+  oip::Models models_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> make_inference_service(GrpcCalls& calls) {
+  return std::make_unique<InferenceService>(calls);
+}
+
+}  // namespace pillarize::server
