@@ -70,6 +70,7 @@ def group(spec, frame):
     return oracle.voxelize(np.concatenate(rows), grid_of(spec), np.concatenate(too_close), dynamic)
 
 
+@np.errstate(over="ignore")
 def decorate(spec, pillars):
     if spec.layout == "dynamic":
         return None

@@ -114,6 +114,15 @@ def test_a_dropped_result_is_not_overwritten_while_it_is_read(
             assert_same_bytes(framework.download(copied), expected)
 
 
+def test_a_result_may_outlive_its_stream(framework, voxelize, scan):
+    with framework.new_stream():
+        out = voxelize(framework.upload(scan))
+    gc.collect()
+    assert_same(out, on_cpu(scan), framework.download)
+    del out
+    assert_same(voxelize(framework.upload(scan[1:])), on_cpu(scan[1:]), framework.download)
+
+
 def test_a_held_tensor_never_changes(framework, scan):
     voxelize = pillarize.Voxelizer(SPEC)
     held = voxelize(framework.upload(scan)).voxels

@@ -44,16 +44,17 @@ class PyTorch(Framework):
     handover = Handover.capsule
 
     def __init__(self) -> None:
-        self._torch = importlib.import_module("torch")
-        self._to_dlpack = self._torch.utils.dlpack.to_dlpack
-        self._from_dlpack = self._torch.utils.dlpack.from_dlpack
+        # The functions behind torch.utils.dlpack and torch.cuda.current_stream(), whose wrappers
+        # cost several microseconds a call.
+        self._core = importlib.import_module("torch")._C
+        self._to_dlpack = self._core._to_dlpack
+        self._from_dlpack = self._core._from_dlpack
 
     def export(self, array: Any) -> Any:
         return self._to_dlpack(array.contiguous())
 
     def stream(self, gpu: int) -> int:
-        # What Triton launches on. torch.cuda.current_stream() takes a tenth of a whole call.
-        stream: int = self._torch._C._cuda_getCurrentRawStream(gpu)
+        stream: int = self._core._cuda_getCurrentRawStream(gpu)
         return stream
 
     def adopt(self, tensor: Any) -> Any:
@@ -66,6 +67,12 @@ class PyTorch(Framework):
         return self._from_dlpack(tensor).cuda(gpu)
 
 
+class _OwnedStream(int):
+    """CuPy destroys a stream with its object, which results must therefore keep."""
+
+    owner: Any
+
+
 class CuPy(Framework):
     def __init__(self) -> None:
         self._cupy = importlib.import_module("cupy")
@@ -75,7 +82,9 @@ class CuPy(Framework):
             return self._cupy.ascontiguousarray(array).__dlpack__(stream=-1)
 
     def stream(self, gpu: int) -> int:
-        stream: int = self._cupy.cuda.get_current_stream(gpu).ptr
+        owner = self._cupy.cuda.get_current_stream(gpu)
+        stream = _OwnedStream(owner.ptr)
+        stream.owner = owner
         return stream
 
     def adopt(self, tensor: Any) -> Any:

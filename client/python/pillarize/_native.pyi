@@ -100,9 +100,7 @@ class Stop:
     def request(self) -> None: ...
 
 class RequestOptions:
-    def __init__(
-        self, timeout: float | None, gpu: int | None, stream: int, stop: Stop | None
-    ) -> None: ...
+    def __init__(self, timeout: float | None, gpu: int | None, stop: Stop | None) -> None: ...
 
 class Pending:
     def get(self, handover: Handover, /) -> _Reply: ...
@@ -110,7 +108,12 @@ class Pending:
 class Client:
     def __init__(self, address: str, spec: Spec, options: ClientOptions, /) -> None: ...
     def call(
-        self, frames: Sequence[Sequence[Cloud]], options: RequestOptions, handover: Handover, /
+        self,
+        frames: Sequence[Sequence[Cloud]],
+        options: RequestOptions,
+        stream: int,
+        handover: Handover,
+        /,
     ) -> _Reply: ...
     def submit(self, frames: Sequence[Sequence[Cloud]], options: RequestOptions, /) -> Pending: ...
 

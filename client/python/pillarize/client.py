@@ -186,12 +186,14 @@ class Client:
         frames, framework, gpu, stream, timeout = request
         if gpu is not None and self._address.startswith("unix:") and gpu not in self._other_gpus:
             try:
-                options = _native.RequestOptions(timeout, gpu, stream, stop)
-                return self._reply(self._open().call(frames, options, framework.handover), request)
+                options = _native.RequestOptions(timeout, gpu, stop)
+                return self._reply(
+                    self._open().call(frames, options, stream, framework.handover), request
+                )
             except DeviceUnavailable:
                 self._other_gpus.add(gpu)
-        options = _native.RequestOptions(timeout, None, 0, stop)
-        return self._reply(self._open().call(frames, options, framework.handover), request)
+        options = _native.RequestOptions(timeout, None, stop)
+        return self._reply(self._open().call(frames, options, stream, framework.handover), request)
 
     def _submit(
         self, points: Any, columns: Sequence[str] | None, timeout: float | None
@@ -203,7 +205,7 @@ class Client:
             if request.gpu is not None:
                 reply = self._call(request)
                 return lambda: reply
-            pending = client.submit(request.frames, _native.RequestOptions(timeout, None, 0, None))
+            pending = client.submit(request.frames, _native.RequestOptions(timeout, None, None))
         except (Error, TypeError) as error:
             return functools.partial(_raise, error)
         return lambda: self._reply(pending.get(request.framework.handover), request)

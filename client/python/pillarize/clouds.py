@@ -55,6 +55,10 @@ def view_batch(
 
     With `on_host`, the views of a GPU's arrays are of copies in host memory.
     """
+    if not on_host and hasattr(batch, "__dlpack__"):
+        view, framework = _view_array(batch, columns, None, 0.0)
+        return [[view]], framework, view.gpu
+
     frames = []
     chosen, gpu = None, None
     for frame in batch if isinstance(batch, (list, tuple)) else (batch,):
@@ -83,8 +87,6 @@ def _view(points: Any, columns: Sequence[str]) -> tuple[_native.Cloud, Framework
         if cloud.transform is not None:
             transform = to_matrix(cloud.transform)
 
-    if isinstance(points, np.ndarray) and points.dtype.names:
-        return _native.view_records(*view_structured(points), transform, time_lag), NUMPY
     if hasattr(points, "point_step"):
         return _native.view_records(*view_message(points), transform, time_lag), NUMPY
     if isinstance(points, (list, tuple)):
@@ -92,5 +94,13 @@ def _view(points: Any, columns: Sequence[str]) -> tuple[_native.Cloud, Framework
             "a list is a batch of frames: group clouds with Frame([...]), and pass "
             "numbers as an array"
         )
+    return _view_array(points, columns, transform, time_lag)
+
+
+def _view_array(
+    points: Any, columns: Sequence[str], transform: list[float] | None, time_lag: float
+) -> tuple[_native.Cloud, Framework]:
     framework = framework_of(points)
+    if framework is NUMPY and points.dtype.names:
+        return _native.view_records(*view_structured(points), transform, time_lag), NUMPY
     return _native.view_columns(framework.export(points), columns, transform, time_lag), framework

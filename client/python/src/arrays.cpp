@@ -121,6 +121,7 @@ Tensor view_tensor(const Array& array) {
 
 /// Keeps a tensor's memory for as long as Python uses it.
 struct Loan {
+  nb::object stream;
   std::shared_ptr<const void> owner;
   std::optional<Device> wait_for;
   int depth = fork_depth();
@@ -141,9 +142,10 @@ void end_loan(void* pointer) noexcept {
   delete loan;
 }
 
-nb::capsule lend(const Tensor& tensor, Handover handover) {
-  auto loan = std::make_unique<Loan>(tensor.owner);
-  if (handover == Handover::unordered && tensor.device.is_cuda()) loan->wait_for = tensor.device;
+nb::capsule lend(const Tensor& tensor, const Recipient& recipient) {
+  auto loan = std::make_unique<Loan>(nb::borrow(recipient.stream_object), tensor.owner);
+  if (recipient.handover == Handover::unordered && tensor.device.is_cuda())
+    loan->wait_for = tensor.device;
   return {loan.release(), end_loan};
 }
 
@@ -177,17 +179,17 @@ std::vector<Frame> to_frames(Batch batch) {
   return frames;
 }
 
-nb::object to_python(const Tensor& tensor, Handover handover) {
+nb::object to_python(const Tensor& tensor, const Recipient& recipient) {
   if (!tensor.present()) return nb::none();
-  const nb::capsule owner = lend(tensor, handover);
-  return handover == Handover::capsule ? hand_over<>(tensor, owner)
-                                       : hand_over<nb::array_api>(tensor, owner);
+  const nb::capsule owner = lend(tensor, recipient);
+  return recipient.handover == Handover::capsule ? hand_over<>(tensor, owner)
+                                                 : hand_over<nb::array_api>(tensor, owner);
 }
 
-nb::tuple to_python(const Result& result, Handover handover) {
+nb::tuple to_python(const Result& result, const Recipient& recipient) {
   nb::list tensors;
   for (const auto& [name, tensor] : result_tensors) {
-    tensors.append(to_python(result.*tensor, handover));
+    tensors.append(to_python(result.*tensor, recipient));
   }
   Counts counts(result.stats.size());
   for (std::size_t frame = 0; frame < counts.size(); ++frame) {

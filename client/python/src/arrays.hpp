@@ -25,6 +25,18 @@ enum class Handover : std::uint8_t {
   unordered,
 };
 
+/// Who takes a call's tensors, and on which CUDA stream.
+struct Recipient {
+  Handover handover = Handover::object;
+  /// An int, which may own the stream that it names. Each tensor holds it, because the stream is
+  /// used once more when the tensor is dropped.
+  nb::handle stream_object{};
+
+  [[nodiscard]] Stream stream() const {
+    return reinterpret_cast<Stream>(nb::cast<std::uintptr_t>(stream_object));
+  }
+};
+
 /// A result from Python: each of `result_tensors`, and each frame's `stats_members`.
 using Tensors = std::array<std::optional<Tensor>, result_tensors.size()>;
 using Counts = std::vector<std::array<std::int64_t, stats_members.size()>>;
@@ -34,8 +46,8 @@ Result to_result(const Tensors& tensors, const Counts& counts, const GridSize& g
 std::vector<Frame> to_frames(Batch batch);
 
 /// None for an absent tensor.
-nb::object to_python(const Tensor& tensor, Handover handover = Handover::object);
+nb::object to_python(const Tensor& tensor, const Recipient& recipient = {});
 /// A list of `result_tensors`, and a list of each frame's `stats_members`.
-nb::tuple to_python(const Result& result, Handover handover = Handover::object);
+nb::tuple to_python(const Result& result, const Recipient& recipient = {});
 
 }  // namespace pillarize::python

@@ -36,8 +36,8 @@ ClientOptions client_options(double timeout, const std::optional<TlsFiles>& tls,
 }
 
 RequestOptions request_options(std::optional<double> timeout, std::optional<int> gpu,
-                               std::uintptr_t stream, const std::stop_source* stop) {
-  RequestOptions options{.stream = reinterpret_cast<Stream>(stream)};
+                               const std::stop_source* stop) {
+  RequestOptions options;
   if (stop != nullptr) options.stop = stop->get_token();
   if (timeout) options.timeout = to_timeout(*timeout);
   if (gpu) options.output = Device::cuda(*gpu);
@@ -52,17 +52,20 @@ std::vector<Frame> to_copied_frames(Batch batch) {
   return to_frames(std::move(batch));
 }
 
-nb::tuple from_reply(const Reply& reply, Handover handover) {
+nb::tuple from_reply(const Reply& reply, const Recipient& recipient) {
   const auto seconds = [](Seconds time) { return time.count(); };
   const Timings& spent = reply.timings;
   return nb::make_tuple(
-      to_python(reply, handover), name_of(reply.transport),
+      to_python(reply, recipient), name_of(reply.transport),
       nb::make_tuple(seconds(spent.decode), seconds(spent.queue), seconds(spent.compute)));
 }
 
-nb::tuple call(Client& client, Batch batch, const RequestOptions& options, Handover handover) {
+nb::tuple call(Client& client, Batch batch, RequestOptions options, nb::handle stream,
+               Handover handover) {
+  const Recipient recipient{handover, stream};
+  options.stream = recipient.stream();
   const std::vector<Frame> frames = to_copied_frames(std::move(batch));
-  return from_reply(without_gil([&] { return client(frames, options); }), handover);
+  return from_reply(without_gil([&] { return client(frames, options); }), recipient);
 }
 
 Pending submit(Client& client, Batch batch, const RequestOptions& options) {
@@ -91,10 +94,9 @@ void bind_client(nb::module_& module) {
       .def(nb::init())
       .def("request", [](std::stop_source& stop) { stop.request_stop(); });
   nb::class_<RequestOptions>(module, "RequestOptions")
-      .def(nb::new_(&request_options), "timeout"_a.none(), "gpu"_a.none(), "stream"_a,
-           "stop"_a.none());
+      .def(nb::new_(&request_options), "timeout"_a.none(), "gpu"_a.none(), "stop"_a.none());
   nb::class_<Pending>(module, "Pending").def("get", [](Pending& pending, Handover handover) {
-    return from_reply(without_gil([&] { return pending.get(); }), handover);
+    return from_reply(without_gil([&] { return pending.get(); }), {handover});
   });
   nb::class_<Client>(module, "Client")
       .def(nb::init<std::string, const Spec&, ClientOptions>())

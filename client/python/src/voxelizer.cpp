@@ -17,11 +17,12 @@
 namespace pillarize::python {
 namespace {
 
-nb::tuple voxelize(Voxelizer& voxelizer, Batch batch, std::uintptr_t stream, Handover handover,
+nb::tuple voxelize(Voxelizer& voxelizer, Batch batch, nb::handle stream, Handover handover,
                    bool compact) {
   const std::vector<Frame> frames = to_frames(std::move(batch));
-  const CallOptions options{.stream = reinterpret_cast<Stream>(stream), .compact = compact};
-  return to_python(without_gil([&] { return voxelizer(frames, options); }), handover);
+  const Recipient recipient{handover, stream};
+  const CallOptions options{.stream = recipient.stream(), .compact = compact};
+  return to_python(without_gil([&] { return voxelizer(frames, options); }), recipient);
 }
 
 nb::tuple expand_result(const Spec& stated, const Tensors& tensors, const Counts& counts) {
@@ -32,15 +33,17 @@ nb::tuple expand_result(const Spec& stated, const Tensors& tensors, const Counts
 }
 
 nb::object scatter_rows(const Tensor& features, const Tensor& coords, const GridSize& grid_size,
-                        std::int64_t frames, bool channels_last, std::uintptr_t stream,
+                        std::int64_t frames, bool channels_last, nb::handle stream,
                         Handover handover) {
   const Canvas canvas{.grid_size = grid_size, .frames = frames, .channels_last = channels_last};
+  const Recipient recipient{handover, stream};
+  Stream queue = recipient.stream();
   const Tensor out = without_gil([&] {
-    Tensor queued = scatter(features, coords, canvas, reinterpret_cast<Stream>(stream));
+    Tensor queued = scatter(features, coords, canvas, queue);
     if (handover == Handover::unordered) synchronize(queued.device);
     return queued;
   });
-  return to_python(out, handover);
+  return to_python(out, recipient);
 }
 
 /// A sweep's own transform, its pose and its stamp.
