@@ -10,6 +10,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <list>
+
 #include "arrays.hpp"
 
 namespace pillarize::python {
@@ -44,13 +46,38 @@ RequestOptions request_options(std::optional<double> timeout, std::optional<int>
   return options;
 }
 
-/// Without owners the SDK copies the points, and so no thread of gRPC's ever needs the GIL.
-std::vector<Frame> to_copied_frames(Batch batch) {
+/// Frames whose points the SDK borrows from `owner`, or copies if that is null.
+std::vector<Frame> owned_by(const std::shared_ptr<const void>& owner, Batch batch) {
   for (auto& clouds : batch) {
-    for (Cloud& cloud : clouds) cloud.owner.reset();
+    for (Cloud& cloud : clouds) cloud.owner = owner;
   }
   return to_frames(std::move(batch));
 }
+
+/// Lends a batch to one call. gRPC can hold the points past the call's end, and its threads must
+/// never wait for the GIL, so the last reference is always dropped here, after some later call.
+class LentPoints {
+ public:
+  explicit LentPoints(Batch batch)
+      : batch_(std::make_shared<Batch>(std::move(batch))), frames_(owned_by(batch_, *batch_)) {}
+  LentPoints(const LentPoints&) = delete;
+  LentPoints& operator=(const LentPoints&) = delete;
+  ~LentPoints() {
+    static auto& lent = *new std::list<std::shared_ptr<Batch>>;
+    frames_.clear();
+    // Dropping an array can run Python code, and so let in another thread: the list is not in use.
+    std::list<std::shared_ptr<Batch>> held{std::move(batch_)};
+    held.splice(held.end(), lent);
+    held.remove_if([](const auto& batch) { return batch.use_count() == 1; });
+    lent.splice(lent.end(), held);
+  }
+
+  [[nodiscard]] const std::vector<Frame>& frames() const { return frames_; }
+
+ private:
+  std::shared_ptr<Batch> batch_;
+  std::vector<Frame> frames_;
+};
 
 nb::tuple from_reply(const Reply& reply, const Recipient& recipient) {
   const auto seconds = [](Seconds time) { return time.count(); };
@@ -64,12 +91,12 @@ nb::tuple call(Client& client, Batch batch, RequestOptions options, nb::handle s
                Handover handover) {
   const Recipient recipient{handover, stream};
   options.stream = recipient.stream();
-  const std::vector<Frame> frames = to_copied_frames(std::move(batch));
-  return from_reply(without_gil([&] { return client(frames, options); }), recipient);
+  const LentPoints points(std::move(batch));
+  return from_reply(without_gil([&] { return client(points.frames(), options); }), recipient);
 }
 
 Pending submit(Client& client, Batch batch, const RequestOptions& options) {
-  const std::vector<Frame> frames = to_copied_frames(std::move(batch));
+  const std::vector<Frame> frames = owned_by(nullptr, std::move(batch));
   return without_gil([&] { return client.submit(frames, options); });
 }
 
