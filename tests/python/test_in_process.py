@@ -115,7 +115,7 @@ def canvas_by_indexing(features, coords, grid_size, frames):
 
 
 @pytest.mark.parametrize("channels_last", [False, True])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 def test_scatter_and_its_gradient_equal_indexing(scan, device, dtype, channels_last):
     batch = [torch.tensor(points, device=device) for points in (scan, scan[:900], scan[:0])]
     out = pillarize.Voxelizer("kitti", fixed_shape=True, max_pillars=3000)(batch)
@@ -129,10 +129,9 @@ def test_scatter_and_its_gradient_equal_indexing(scan, device, dtype, channels_l
     weights = torch.randn_like(ours)
     gradients = [torch.autograd.grad(canvas, features, weights)[0] for canvas in (ours, expected)]
     assert torch.equal(*gradients)
-    arrays = (tensor.detach().cpu().numpy() for tensor in (features, out.coords, ours))
-    assert_same_bytes(
-        pillarize.scatter(next(arrays), next(arrays), out.grid_size, 3, channels_last), next(arrays)
-    )
+    rows, canvas = (tensor.detach().float().cpu().numpy() for tensor in (features, ours))
+    coords = out.coords.cpu().numpy()
+    assert_same_bytes(pillarize.scatter(rows, coords, out.grid_size, 3, channels_last), canvas)
 
 
 def test_scatter_refuses_what_it_cannot_place():

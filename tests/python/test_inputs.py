@@ -150,6 +150,7 @@ def short(rows):
         (lambda p: p.reshape(2, -1, 4), InvalidArgument, r"\[N, C\]"),
         (lambda p: p.ravel(), InvalidArgument, r"\[N, C\]"),
         (lambda p: p[:, :0], InvalidArgument, "column"),
+        (lambda p: np.ma.masked_less(p, 0), InvalidArgument, "mask"),
         (lambda p: p.astype(np.complex64), InvalidArgument, "complex64"),
         (lambda p: torch.tensor(p).bfloat16(), InvalidArgument, "float16, float32"),
         (lambda p: [p, torch.tensor(p)], InvalidArgument, "one framework"),
@@ -195,6 +196,8 @@ def test_sweeps_undo_the_motion_and_keep_their_own_copy():
     buffer[:] = [20.1, 1, 0]
     with pytest.raises(InvalidArgument, match="stamp"):
         sweeps.push(buffer, np.eye(4), 1_700_000_000_050_000_000)
+    with pytest.raises(InvalidArgument, match="shape"):
+        sweeps.push(buffer[0], np.eye(4), 1_700_000_000_060_000_000)
     with pytest.raises(TypeError):
         sweeps.push(buffer, np.eye(4), 1_700_000_000.1)
 

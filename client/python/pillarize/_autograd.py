@@ -17,6 +17,8 @@ class Scatter(torch.autograd.Function):
     ) -> Any:
         ctx.save_for_backward(coords)
         ctx.channels_last = channels_last
+        if features.dtype == torch.bfloat16:  # Only bits are moved, and both types' zero is 0.
+            return scatter(features.view(torch.float16), coords).view(torch.bfloat16)
         return scatter(features, coords)
 
     @staticmethod

@@ -128,6 +128,8 @@ def framework_of(array: Any) -> Framework:
 
 
 def _identify(array: Any) -> Framework:
+    if isinstance(array, np.ma.MaskedArray):
+        raise InvalidArgument("a mask would be ignored: drop the masked points, or fill with NaN")
     if isinstance(array, np.ndarray):
         return NUMPY
     for module, name, framework in _OTHERS:

@@ -14,7 +14,7 @@ def scatter(
 ) -> Any:
     """Puts each row of `features` in the cell that its row of `coords` names, and zeros elsewhere.
 
-    `features` is [P, C], float32 or float16, and `coords` [P, 4] int32, as a Result has it. The
+    `features` is [P, C] in float32, float16 or PyTorch's bfloat16, and `coords` a Result's. The
     canvas is [frames, C, ny, nx], or [frames, ny, nx, C] with `channels_last`, of the same
     framework and device. Unused rows are skipped. PyTorch's gradients flow back to `features`.
     """

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from .clouds import Cloud, Frame, to_matrix
+from .clouds import Cloud, Frame, to_matrix, view_batch
 from .errors import InvalidArgument
 
 
@@ -36,6 +36,7 @@ class Sweeps:
         own, to the world's. Stamps are whole nanoseconds, and must rise.
         """
         cloud = copy.deepcopy(cloud if isinstance(cloud, Cloud) else Cloud(cloud))
+        view_batch(cloud, ())  # What cannot be read is refused now, and spoils no later frame.
         mounting = None if cloud.transform is None else to_matrix(cloud.transform)
         sweeps = [*self._kept, _Sweep(cloud, (mounting, to_matrix(pose), operator.index(stamp_ns)))]
         places = _native.place_sweeps([sweep.place for sweep in sweeps])

@@ -63,9 +63,9 @@ class LentPoints {
   LentPoints(const LentPoints&) = delete;
   LentPoints& operator=(const LentPoints&) = delete;
   ~LentPoints() {
-    static auto& lent = *new std::list<std::shared_ptr<Batch>>;
+    static std::list<std::shared_ptr<Batch>> lent;
     frames_.clear();
-    // Dropping an array can run Python code, and so let in another thread: the list is not in use.
+    // Dropping an array can let in another thread, so that is done on a list of our own.
     std::list<std::shared_ptr<Batch>> held{std::move(batch_)};
     held.splice(held.end(), lent);
     held.remove_if([](const auto& batch) { return batch.use_count() == 1; });
