@@ -65,7 +65,8 @@ with local_ray.no_cloud_detection():
         for _ in range(2):
             cluster.add_node(num_cpus=2, num_gpus=0, include_dashboard=False)
         with ray.init(cluster.address), mock.patch.object(ray_convert, "Voxelize", Doomed):
-            errors = ray_convert.convert(folder / "scans", folder / "out", SPEC, actors=2)
+            paths = ray_convert.find_scans(folder / "scans")
+            errors = ray_convert.convert(paths, str(folder / "out"), SPEC, actors=2)
             (folder / "errors").write_text("\n".join(sorted(errors)))
             check_other_columns()
     finally:

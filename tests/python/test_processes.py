@@ -77,6 +77,14 @@ def test_the_quickstart(run_python):
     assert re.match(r"\(\d{4,}, 32, 10\) \(\d+, 4\)", run_python("examples/python/quickstart.py"))
 
 
+@pytest.mark.parametrize(("page", "example"), [("python", "quickstart"), ("ray", "ray_convert")])
+def test_a_page_opens_with_code_from_its_example(page, example):
+    shown = (ROOT / f"docs/{page}.md").read_text().split("```python")[1].split("```")[0]
+    assert "".join(shown.split()) in "".join(
+        (ROOT / f"examples/python/{example}.py").read_text().split()
+    )
+
+
 def test_the_remote_example(run_python, addresses):
     lines = run_python("examples/python/remote.py", addresses["unix"]).splitlines()
     assert lines[0] == f"{lines[1]} shared_memory"
