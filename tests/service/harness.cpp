@@ -1,5 +1,8 @@
 #include "harness.hpp"
 
+#if PILLARIZE_CUDA
+#include <cuda_runtime_api.h>
+#endif
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -69,6 +72,20 @@ bool eventually(const std::function<bool()>& condition) {
     std::this_thread::sleep_for(2ms);
   }
   return true;
+}
+
+Result on_host(Result result) {
+#if PILLARIZE_CUDA
+  for (const auto& entry : result_tensors) {
+    Tensor& tensor = result.*entry.second;
+    if (!tensor.device.is_cuda()) continue;
+    const auto copy = std::make_shared<std::vector<std::byte>>(tensor.bytes().size());
+    EXPECT_EQ(cudaMemcpy(copy->data(), tensor.data, copy->size(), cudaMemcpyDeviceToHost),
+              cudaSuccess);
+    tensor = {copy->data(), tensor.type, tensor.shape, Device::cpu(), copy};
+  }
+#endif
+  return result;
 }
 
 std::string Scan::bytes() const {

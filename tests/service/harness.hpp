@@ -32,6 +32,9 @@ auto throws(const std::string& text) {
 /// Whether `condition` comes to hold within 20 seconds.
 bool eventually(const std::function<bool()>& condition);
 
+/// The result, with any tensors that are on a GPU copied to the host.
+Result on_host(Result result);
+
 /// Seeded points of four fields.
 struct Scan {
   explicit Scan(std::size_t points, unsigned seed = 1) : values(random_scan(points, 4, seed)) {}

@@ -1,0 +1,124 @@
+// A server on a GPU, in a process of its own.
+
+#include <cuda_runtime_api.h>
+
+#include <csignal>
+#include <deque>
+#include <future>
+
+#include "harness.hpp"
+#include "support/environment.hpp"
+
+namespace pillarize::test {
+namespace {
+
+std::size_t free_device_bytes() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  EXPECT_EQ(cudaMemGetInfo(&free, &total), cudaSuccess);
+  return free;
+}
+
+class Gpu : public testing::Test {
+ protected:
+  void SetUp() override { SKIP_WITHOUT_GPU(); }
+
+  Client start(std::vector<std::string> flags = {}, const Spec& spec = kitti) {
+    flags.emplace_back("--device=cuda");
+    server.emplace("unix:" + folder / "socket", flags);
+    return {server->address, spec};
+  }
+
+  Folder folder;
+  std::optional<ServerProcess> server;
+  const RequestOptions to_gpu{.output = Device::cuda()};
+  const Scan scan{30'000};
+};
+
+TEST_F(Gpu, ADeviceResultOutlivesLaterCallsAndAKilledServer) {
+  Client client = start();
+  const Reply kept = client(scan.frame(), to_gpu);
+  EXPECT_EQ(kept.transport, Transport::device_memory);
+  EXPECT_EQ(kept.voxels.device, Device::cuda());
+  std::deque<Pending> calls;
+  for (unsigned seed = 2; seed < 12; ++seed) {
+    calls.push_back(client.submit(Scan(30'000, seed).frame(), to_gpu));
+  }
+  for (unsigned seed = 2; seed < 12; ++seed) {
+    EXPECT_TRUE(Scan(30'000, seed).gives(on_host(calls[seed - 2].get())));
+  }
+  server.reset();
+  EXPECT_THROW(client(scan.frame(), to_gpu), Unavailable);
+  EXPECT_TRUE(scan.gives(on_host(kept)));
+}
+
+TEST_F(Gpu, ADroppedResultIsNotReusedBeforeItsStreamHasReadIt) {
+  Client client = start();
+  cudaStream_t stream = nullptr;
+  ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+  const RequestOptions options{.output = Device::cuda(), .stream = stream};
+  {
+    // Importing a region may wait for the whole device, so those that are needed come first.
+    const std::array warm{client(scan.frame(), options), client(scan.frame(), options)};
+  }
+  Reply reply = client(scan.frame(), options);
+  const void* dropped = reply.voxels.data;
+
+  std::promise<void> release;
+  std::future<void> released = release.get_future();
+  cudaLaunchHostFunc(
+      stream, [](void* gate) { static_cast<std::future<void>*>(gate)->wait_for(10s); }, &released);
+  reply = {};
+  for (int i = 0; i < 5; ++i) EXPECT_NE(client(scan.frame(), to_gpu).voxels.data, dropped);
+  release.set_value();
+  ASSERT_EQ(cudaStreamSynchronize(stream), cudaSuccess);
+  const std::array both{client(scan.frame(), to_gpu), client(scan.frame(), to_gpu)};
+  EXPECT_THAT(dropped, testing::AnyOf(both[0].voxels.data, both[1].voxels.data));
+  cudaStreamDestroy(stream);
+}
+
+TEST_F(Gpu, AClientThatHoldsItsQuotaGetsCopiesOnTheGpu) {
+  Client client = start({"--max-client-shared-bytes=32MiB"});
+  std::deque<Reply> held;
+  while (held.size() < 20) held.push_back(client(scan.frame(), to_gpu));
+  EXPECT_EQ(held.front().transport, Transport::device_memory);
+  EXPECT_EQ(held.back().transport, Transport::compact);
+  EXPECT_EQ(held.back().voxels.device, Device::cuda());
+  EXPECT_TRUE(scan.gives(on_host(held.back())));
+}
+
+TEST_F(Gpu, DeviceMemoryIsReclaimedWithItsClient) {
+  const Spec large{.preset = "kitti", .max_points = 256, .fixed_shape = true};
+  start()(scan.frame());
+  const std::size_t before = free_device_bytes();
+  {
+    Client client(server->address, large);
+    std::deque<Reply> held;
+    while (held.size() < 4) held.push_back(client(scan.frame(), to_gpu));
+    EXPECT_LT(free_device_bytes(), before - (600U << 20U));
+  }
+  EXPECT_TRUE(eventually([&] { return free_device_bytes() > before - (100U << 20U); }));
+}
+
+TEST_F(Gpu, RunningOutOfDeviceMemoryFailsOnlyThatRequest) {
+  Client small = start();
+  Client large(server->address, {.preset = "kitti", .max_points = 1000, .fixed_shape = true});
+  small(scan.frame());
+  void* hog = nullptr;
+  ASSERT_EQ(cudaMalloc(&hog, free_device_bytes() - (std::size_t{300} << 20U)), cudaSuccess);
+  EXPECT_THROW(large(scan.frame(), to_gpu), ResourceExhausted);
+  EXPECT_TRUE(scan.gives(small(scan.frame())));
+  check_health(server->address);
+  cudaFree(hog);
+  EXPECT_EQ(large(scan.frame(), to_gpu).voxels.shape[0], 40'000);
+  server->signal(SIGTERM);
+  EXPECT_EQ(server->wait(), 0);
+}
+
+TEST_F(Gpu, AGpuThatIsNotThereIsNamed) {
+  EXPECT_THAT([&] { start()(scan.frame(), {.output = Device::cuda(99)}); },
+              throws<DeviceUnavailable>("cannot be left on cuda:99"));
+}
+
+}  // namespace
+}  // namespace pillarize::test
