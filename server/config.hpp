@@ -37,6 +37,9 @@ struct Config {
   Limits limits{};
   /// How long a stopping server waits for the requests in hand.
   std::chrono::seconds drain_timeout{25};
+  /// If not 0, a gRPC connection is asked to close at about this age. Only then does its client
+  /// look the address up again, and find replicas that have been added.
+  int max_connection_seconds = 0;
 };
 
 }  // namespace pillarize::server

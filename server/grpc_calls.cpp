@@ -78,6 +78,9 @@ class StreamCall : public GrpcCalls::Stream {
         watchdog_(watchdog),
         context_(context),
         make_exchange_(std::move(make_exchange)) {
+    if (const int seconds = engine.config().max_connection_seconds; seconds > 0) {
+      retirement_ = Clock::now() + std::chrono::seconds(seconds);
+    }
     advance(std::unique_lock(mutex_));
   }
 
@@ -86,12 +89,12 @@ class StreamCall : public GrpcCalls::Stream {
   using Slot = std::optional<grpc::ByteBuffer>;
 
   void OnReadDone(bool ok) override {
-    const bool stopping = !engine_.is_open();
+    const bool stopping = !engine_.is_open() || Clock::now() > retirement_;
     if (ok) submit();
     std::unique_lock lock(mutex_);
     reading_ = false;
     if (!ok) end_with(grpc::Status::OK);
-    if (stopping) end_with({grpc::StatusCode::UNAVAILABLE, "the server is stopping"});
+    if (stopping) end_with({grpc::StatusCode::UNAVAILABLE, "the stream is over; open another"});
     advance(std::move(lock));
   }
 
@@ -160,6 +163,8 @@ class StreamCall : public GrpcCalls::Stream {
   Watchdog& watchdog_;
   grpc::CallbackServerContext& context_;
   std::function<std::shared_ptr<Exchange>()> make_exchange_;
+  /// A stream would otherwise keep its aged connection, and its replica, for good.
+  Clock::time_point retirement_ = Clock::time_point::max();
   grpc::ByteBuffer incoming_;
 
   std::mutex mutex_;

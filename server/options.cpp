@@ -65,6 +65,9 @@ void add_options(CLI::App& app, Config& config, Words& words) {
       ->delimiter(',');
   app.add_option("--drain-seconds", words.drain_seconds, "How long a stop waits for requests")
       ->check(CLI::Range(0, 86400));
+  app.add_option("--max-connection-seconds", config.max_connection_seconds,
+                 "Have clients reconnect this often, and so find new replicas; 0 is never")
+      ->check(CLI::Range(0, 86400));
 
   app.option_defaults()->group("Security");
   app.add_option("--tls-cert", words.cert, "PEM certificate chain, for TCP addresses");

@@ -123,6 +123,9 @@ class Server::State {
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     set_limits(builder, engine_.config().limits);
+    if (const int seconds = engine_.config().max_connection_seconds; seconds > 0) {
+      builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, seconds * 1000);
+    }
     for (const auto& service : services_) builder.RegisterService(service.get());
     const auto from_fd = grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD;
     tcp_ = builder.experimental().AddExternalConnectionAcceptor(

@@ -1,6 +1,7 @@
 #include "server/voxelizer_service.hpp"
 
 #include "pillarize/v1/voxelizer.grpc.pb.h"
+#include "proto/grpc_buffer.hpp"
 #include "server/grpc_calls.hpp"
 #include "server/messages.hpp"
 
@@ -54,12 +55,12 @@ v1::DescribeReply description_of(const Config& config) {
 using Generated = v1::Voxelizer;
 using RawService =
     Generated::WithRawCallbackMethod_Voxelize<Generated::WithRawCallbackMethod_VoxelizeStream<
-        Generated::WithCallbackMethod_Describe<Generated::Service>>>;
+        Generated::WithRawCallbackMethod_Describe<Generated::Service>>>;
 
 class VoxelizerService : public RawService {
  public:
   explicit VoxelizerService(GrpcCalls& calls)
-      : calls_(calls), description_(description_of(calls.engine().config())) {}
+      : calls_(calls), description_(wire::serialize(description_of(calls.engine().config()))) {}
 
   grpc::ServerUnaryReactor* Voxelize(grpc::CallbackServerContext* context,
                                      const grpc::ByteBuffer* request,
@@ -71,10 +72,11 @@ class VoxelizerService : public RawService {
     return calls_.stream(context, [this] { return make_exchange(); });
   }
 
+  /// The request has nothing to say, so it is never parsed.
   grpc::ServerUnaryReactor* Describe(grpc::CallbackServerContext* context,
-                                     const v1::DescribeRequest* /*request*/,
-                                     v1::DescribeReply* reply) override {
-    *reply = description_;
+                                     const grpc::ByteBuffer* /*request*/,
+                                     grpc::ByteBuffer* reply) override {
+    *reply = wire::to_buffer(description_);
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
     reactor->Finish(grpc::Status::OK);
     return reactor;
@@ -86,7 +88,7 @@ class VoxelizerService : public RawService {
   }
 
   GrpcCalls& calls_;
-  v1::DescribeReply description_;
+  wire::Pieces description_;
 };
 
 }  // namespace

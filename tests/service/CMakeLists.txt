@@ -5,24 +5,24 @@ pillarize_target(busy_client)
 target_link_libraries(busy_client PRIVATE pillarize::client pillarize_test_support)
 set_target_properties(busy_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
-add_library(pillarize_service_harness STATIC harness.cpp)
-pillarize_target(pillarize_service_harness)
-target_compile_options(pillarize_service_harness PRIVATE -O0)
-target_link_libraries(pillarize_service_harness
+add_library(service_harness STATIC harness.cpp)
+pillarize_target(service_harness)
+target_include_directories(service_harness PUBLIC .)
+target_compile_options(service_harness PRIVATE -O0)
+target_link_libraries(service_harness
   PUBLIC pillarize::client pillarize_server pillarize_test_support)
-add_dependencies(pillarize_service_harness pillarize-probe pillarize-server)
+add_dependencies(service_harness pillarize-probe pillarize-server)
 
 pillarize_test(service_tests
   SOURCES client_test.cpp codec_test.cpp limits_test.cpp plain_stub_test.cpp process_test.cpp
           shared_memory_test.cpp
-  LIBRARIES pillarize_service_harness nlohmann_json::nlohmann_json)
+  LIBRARIES service_harness nlohmann_json::nlohmann_json)
 add_dependencies(service_tests busy_client)
 
 pillarize_test(service_contract_tests
   SOURCES contract_test.cpp
-  LIBRARIES pillarize_contract_tests pillarize_service_harness)
+  LIBRARIES pillarize_contract_tests service_harness)
 
 if(PILLARIZE_CUDA)
-  target_link_libraries(pillarize_service_harness PUBLIC CUDA::cudart_static)
   target_sources(service_tests PRIVATE gpu_test.cpp)
 endif()

@@ -230,6 +230,20 @@ TEST(Client, AsksAServerAboutItself) {
   }
 }
 
+TEST(Client, LosesNoCallWhenItsConnectionIsRetired) {
+  const TestServer server({.max_connection_seconds = 1});
+  Client client(server.tcp, kitti);
+  const Scan scan(1000);
+  const Result expected = client(scan.frame());
+  for (const auto end = std::chrono::steady_clock::now() + 1500ms;
+       std::chrono::steady_clock::now() < end;) {
+    std::array calls{client.submit(scan.frame()), client.submit(scan.frame())};
+    EXPECT_TRUE(same(client(scan.frame()), expected));
+    for (Pending& call : calls) EXPECT_TRUE(same(call.get(), expected));
+    std::this_thread::sleep_for(5ms);
+  }
+}
+
 TEST(Client, SpreadsCallsOverReplicasAndLosesNoneWhenOneStops) {
   const server::Config config{.metrics = "127.0.0.1:0"};
   TestServer first(config);

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "harness.hpp"
+#include "support/device_memory.hpp"
 #include "support/implementation.hpp"
 
 namespace pillarize::test {
@@ -54,7 +55,7 @@ Implementation through(const Route& route, Device device) {
       if (frames.size() < 100) {
         EXPECT_EQ(reply.transport, route.transport);
       }
-      return on_host(reply);
+      return copy_to(Device::cpu(), reply);
     };
   };
   return {route.name + (device.is_cuda() ? "_cuda" : "_cpu"), device.is_cuda(), make};

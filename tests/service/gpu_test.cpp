@@ -7,6 +7,7 @@
 #include <future>
 
 #include "harness.hpp"
+#include "support/device_memory.hpp"
 #include "support/environment.hpp"
 
 namespace pillarize::test {
@@ -45,11 +46,11 @@ TEST_F(Gpu, ADeviceResultOutlivesLaterCallsAndAKilledServer) {
     calls.push_back(client.submit(Scan(30'000, seed).frame(), to_gpu));
   }
   for (unsigned seed = 2; seed < 12; ++seed) {
-    EXPECT_TRUE(Scan(30'000, seed).gives(on_host(calls[seed - 2].get())));
+    EXPECT_TRUE(Scan(30'000, seed).gives(copy_to(Device::cpu(), calls[seed - 2].get())));
   }
   server.reset();
   EXPECT_THROW(client(scan.frame(), to_gpu), Unavailable);
-  EXPECT_TRUE(scan.gives(on_host(kept)));
+  EXPECT_TRUE(scan.gives(copy_to(Device::cpu(), kept)));
 }
 
 TEST_F(Gpu, ADroppedResultIsNotReusedBeforeItsStreamHasReadIt) {
@@ -84,7 +85,7 @@ TEST_F(Gpu, AClientThatHoldsItsQuotaGetsCopiesOnTheGpu) {
   EXPECT_EQ(held.front().transport, Transport::device_memory);
   EXPECT_EQ(held.back().transport, Transport::compact);
   EXPECT_EQ(held.back().voxels.device, Device::cuda());
-  EXPECT_TRUE(scan.gives(on_host(held.back())));
+  EXPECT_TRUE(scan.gives(copy_to(Device::cpu(), held.back())));
 }
 
 TEST_F(Gpu, DeviceMemoryIsReclaimedWithItsClient) {

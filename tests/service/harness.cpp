@@ -1,8 +1,5 @@
 #include "harness.hpp"
 
-#if PILLARIZE_CUDA
-#include <cuda_runtime_api.h>
-#endif
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -74,20 +71,6 @@ bool eventually(const std::function<bool()>& condition) {
   return true;
 }
 
-Result on_host(Result result) {
-#if PILLARIZE_CUDA
-  for (const auto& entry : result_tensors) {
-    Tensor& tensor = result.*entry.second;
-    if (!tensor.device.is_cuda()) continue;
-    const auto copy = std::make_shared<std::vector<std::byte>>(tensor.bytes().size());
-    EXPECT_EQ(cudaMemcpy(copy->data(), tensor.data, copy->size(), cudaMemcpyDeviceToHost),
-              cudaSuccess);
-    tensor = {copy->data(), tensor.type, tensor.shape, Device::cpu(), copy};
-  }
-#endif
-  return result;
-}
-
 std::string Scan::bytes() const {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)};
 }
@@ -120,7 +103,11 @@ TestServer::TestServer(server::Config config, std::function<void()> on_device_lo
 server::Load TestServer::load() const { return server->engine().load(); }
 
 double TestServer::metric(const std::string& series) const {
-  const std::string page = http_get(server->metrics_address(), "/metrics");
+  return test::metric(server->metrics_address(), series);
+}
+
+double metric(const std::string& address, const std::string& series) {
+  const std::string page = http_get(address, "/metrics");
   const std::size_t start = page.find("\n" + series + " ");
   if (start == std::string::npos) throw std::runtime_error("no " + series + " in " + page);
   return std::stod(page.substr(start + series.size() + 2));

@@ -32,8 +32,8 @@ auto throws(const std::string& text) {
 /// Whether `condition` comes to hold within 20 seconds.
 bool eventually(const std::function<bool()>& condition);
 
-/// The result, with any tensors that are on a GPU copied to the host.
-Result on_host(Result result);
+/// The value of one series, such as `pillarize_requests_total{status="OK"}`, fetched by HTTP.
+double metric(const std::string& address, const std::string& series);
 
 /// Seeded points of four fields.
 struct Scan {
@@ -68,7 +68,6 @@ class TestServer {
   explicit TestServer(server::Config config = {}, std::function<void()> on_device_lost = {});
 
   [[nodiscard]] server::Load load() const;
-  /// The value of one series, such as `pillarize_requests_total{status="OK"}`, fetched by HTTP.
   [[nodiscard]] double metric(const std::string& series) const;
 
   Folder folder;
@@ -100,6 +99,7 @@ class Process {
   [[nodiscard]] std::string await(const std::string& prefix) const;
   [[nodiscard]] std::string output() const;
   [[nodiscard]] std::string errors() const;
+  [[nodiscard]] pid_t pid() const { return pid_; }
   void signal(int number) const;
   /// The exit status, or minus the signal that ended it.
   int wait();

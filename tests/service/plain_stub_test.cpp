@@ -150,6 +150,16 @@ TEST_F(PlainStub, AStreamAnswersInOrderAndOutlivesBadFrames) {
   EXPECT_TRUE(stream->Finish().ok());
 }
 
+TEST_F(PlainStub, AnAgedStreamIsAnsweredAndEnded) {
+  const TestServer aging({.max_connection_seconds = 1});
+  Stub retired(channel_to(aging.tcp));
+  grpc::ClientContext context;
+  const auto stream = retired.VoxelizeStream(&context);
+  EXPECT_TRUE(
+      eventually([&] { return !stream->Write(request_for(scan)) || !stream->Read(&reply); }));
+  EXPECT_EQ(stream->Finish().error_code(), Code::UNAVAILABLE);
+}
+
 TEST_F(PlainStub, ReflectionListsTheServices) {
   grpc::GenericStub generic(channel_to(server.tcp));
   grpc::ClientContext context;
