@@ -126,6 +126,13 @@ def test_a_stream_is_in_order_and_its_source_may_reuse_one_buffer(address, scan)
     assert index == 11
 
 
+def test_a_stream_may_send_far_ahead(address, scan):
+    frames = [scan[: 1 + 100 * index] for index in range(100)]
+    replies = Client(address, "kitti", max_in_flight=64, timeout=20).stream(frames)
+    for frame, reply in zip(frames, replies, strict=True):
+        assert_same(reply, local(frame))
+
+
 def test_a_stream_goes_on_after_a_failed_call_and_loses_nothing_to_a_failed_source(address, scan):
     def source():
         yield from (scan, scan[:, :2], scan.repeat(101, axis=0), scan[:9])

@@ -148,3 +148,19 @@ def test_a_given_device_decides_where_the_work_runs(framework, scan):
     assert_same(pillarize.Voxelizer(SPEC, device="cuda")(scan), on_cpu(scan))
     with pytest.raises(pillarize.InvalidArgument, match="cuda"):
         on_cpu(framework.upload(scan))
+
+
+def test_the_stand_ins_give_the_same_on_a_gpu(scan):
+    torch = pytest.importorskip("torch")
+    from pillarize.mmcv import Voxelization
+    from pillarize.spconv import PointToVoxel
+
+    grid, points = (SPEC.voxel_size, SPEC.range), torch.tensor(scan)
+    for call in (
+        PointToVoxel(*grid, 4, 3000, 5).generate_voxel_with_id,
+        Voxelization(*grid, 5, 3000),
+        lambda tensor: [Voxelization(*grid, -1)(tensor)],
+    ):
+        for ours, expected in zip(call(points.cuda()), call(points), strict=True):
+            assert ours.is_cuda
+            assert torch.equal(ours.cpu(), expected)

@@ -91,6 +91,8 @@ class Client:
     ) -> None:
         if not hasattr(_native, "Client"):
             raise Error("this build of pillarize has no Client: PILLARIZE_CLIENT was off")
+        if not isinstance(tls, Tls | None):
+            raise TypeError(f"tls must be a pillarize.Tls or None, not {type(tls).__name__}")
         self._address = address
         self._spec = Spec(base, **keys)
         self._settings: dict[str, Any] = {

@@ -56,6 +56,8 @@ class Sweeps:
 
 def make_pose(rotation: ArrayLike, position: ArrayLike) -> NDArray[np.float64]:
     """The 4 x 4 pose with this rotation, a quaternion (w, x, y, z), and this position."""
+    if (np.size(rotation), np.size(position)) != (4, 3):
+        raise InvalidArgument(f"expected 4 numbers and 3, not {rotation!r} and {position!r}")
     rows = _native.make_pose(np.ravel(rotation).tolist(), np.ravel(position).tolist())
     return np.array([*rows, 0, 0, 0, 1], np.float64).reshape(4, 4)
 
