@@ -15,7 +15,8 @@ void time_case(benchmark::State& state, const Case& job, int threads) {
   for ([[maybe_unused]] auto iteration : state) {
     benchmark::DoNotOptimize(voxelize(job.batches[turn++ % job.batches.size()]));
   }
-  const auto verdict = test::same(voxelize(job.batches[0]), test::reference(job.spec, job.batches[0]));
+  const auto verdict =
+      test::same(voxelize(job.batches[0]), test::reference(job.spec, job.batches[0]));
   if (!verdict) state.SkipWithError(verdict.message());
 }
 

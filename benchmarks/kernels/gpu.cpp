@@ -87,7 +87,8 @@ std::array<double, 2> time_calls(const std::function<void(std::size_t)>& call) {
   for (std::size_t i = 0; i < 20 + microseconds.size(); ++i) {
     const auto start = std::chrono::steady_clock::now();
     call(i);
-    const std::chrono::duration<double, std::micro> taken = std::chrono::steady_clock::now() - start;
+    const std::chrono::duration<double, std::micro> taken =
+        std::chrono::steady_clock::now() - start;
     microseconds[i % microseconds.size()] = taken.count();
   }
   std::ranges::sort(microseconds);
@@ -99,11 +100,15 @@ void time_case(benchmark::State& state, const Stopwatch& watch, const Case& job)
   std::vector<std::vector<Frame>> batches;
   batches.reserve(job.batches.size());
   for (const auto& batch : job.batches) batches.push_back(test::copy_to(gpu, batch));
-  const auto points_in = [&](const auto& batch) { return capacity(voxelizer.spec(), batch).points; };
+  const auto points_in = [&](const auto& batch) {
+    return capacity(voxelizer.spec(), batch).points;
+  };
   const std::vector<Frame>& largest = *std::ranges::max_element(batches, {}, points_in);
   const test::CallerBuffers out(voxelizer, largest);
   const auto batch = [&](std::size_t i) -> const auto& { return batches[i % batches.size()]; };
-  const auto ours = [&](std::size_t i) { voxelizer.voxelize_async(batch(i), out.buffers(), watch.stream); };
+  const auto ours = [&](std::size_t i) {
+    voxelizer.voxelize_async(batch(i), out.buffers(), watch.stream);
+  };
   const std::size_t calls = points_in(largest) > 1'000'000 ? 12 : 120;
   const auto frames = static_cast<double>(largest.size());
 
@@ -114,7 +119,8 @@ void time_case(benchmark::State& state, const Stopwatch& watch, const Case& job)
   }
   state.counters["workspace_MB"] = static_cast<double>(voxelizer.workspace_bytes()) / 1e6;
   state.counters["graph"] = watch.time_graph(6, ours) / frames;
-  const auto [p50, p99] = time_calls([&](std::size_t i) { voxelizer(batch(i), {.stream = watch.stream}); });
+  const auto [p50, p99] =
+      time_calls([&](std::size_t i) { voxelizer(batch(i), {.stream = watch.stream}); });
   state.counters["owning_p50"] = p50 / frames;
   state.counters["owning_p99"] = p99 / frames;
 
@@ -141,7 +147,8 @@ void time_case(benchmark::State& state, const Stopwatch& watch, const Case& job)
                           cudaMemcpyDeviceToDevice, watch.stream));
   }) / frames;
 
-  if (const Peer peer = job.suits_peers ? make_peer(voxelizer.spec(), points_in(largest)) : nullptr) {
+  if (const Peer peer =
+          job.suits_peers ? make_peer(voxelizer.spec(), points_in(largest)) : nullptr) {
     state.counters["peer"] = watch.time(calls, [&](std::size_t i) {
       for (const Frame& frame : batch(i)) {
         const Cloud& cloud = frame.clouds[0];
@@ -166,7 +173,8 @@ void time_scatter(benchmark::State& state, const Stopwatch& watch, const Case& j
     check(cudaMemsetAsync(out.data, 0, out.bytes().size(), watch.stream));
   });
   for ([[maybe_unused]] auto iteration : state) {
-    const double microseconds = watch.time(20, [&](std::size_t) { scatter_async(features, coords, canvas, out, watch.stream); });
+    const double microseconds = watch.time(
+        20, [&](std::size_t) { scatter_async(features, coords, canvas, out, watch.stream); });
     state.SetIterationTime(microseconds * 1e-6);
     state.counters["ratio"] = microseconds / state.counters["memset"];
   }
@@ -178,7 +186,10 @@ void time_scatter(benchmark::State& state, const Stopwatch& watch, const Case& j
 
 template <typename... Arguments>
 void add(const std::string& name, Arguments... arguments) {
-  benchmark::RegisterBenchmark(name.c_str(), arguments...)->Unit(benchmark::kMicrosecond)->UseManualTime()->Iterations(1);
+  benchmark::RegisterBenchmark(name.c_str(), arguments...)
+      ->Unit(benchmark::kMicrosecond)
+      ->UseManualTime()
+      ->Iterations(1);
 }
 
 }  // namespace
@@ -190,12 +201,14 @@ int main(int argc, char** argv) {
   benchmark::AddCustomContext("device", describe(bench::gpu));
   const bench::Stopwatch watch;
   const std::vector<bench::Case> cases = bench::all_cases();
-  for (const bench::Case& job : cases) bench::add(job.name, bench::time_case, std::cref(watch), std::cref(job));
+  for (const bench::Case& job : cases)
+    bench::add(job.name, bench::time_case, std::cref(watch), std::cref(job));
   for (const char* name : {"kitti/raw", "nuscenes/raw", "kitti/raw_fixed_shape"}) {
     const bench::Case& job = *std::ranges::find(cases, name, &bench::Case::name);
     for (const ScalarType type : {ScalarType::float32, ScalarType::float16}) {
       for (const bool last : {false, true}) {
-        bench::add("scatter/" + job.name + "/" + std::string(name_of(type)) + (last ? "/channels_last" : ""),
+        bench::add("scatter/" + job.name + "/" + std::string(name_of(type)) +
+                       (last ? "/channels_last" : ""),
                    bench::time_scatter, std::cref(watch), std::cref(job), type, last);
       }
     }

@@ -185,8 +185,6 @@ struct Reader {
     return read_as<Real>(point, fields[source.first_field + axis], source.aligned);
   }
 
-  
-
   PILLARIZE_PORTABLE static float apply(const double* row, double x, double y, double z) {
     return static_cast<float>(((row[0] * x + row[1] * y) + row[2] * z) + row[3]);
   }

@@ -56,8 +56,7 @@ void gather(const Reader& reader, Placements run, std::uint32_t fields, const Ta
       std::memcpy(target(run[i], i), source.data + index * source.point_step, bytes);
     }
   };
-  if (source.direct_fields() < fields ||
-      source.row_padding != 0) {
+  if (source.direct_fields() < fields || source.row_padding != 0) {
     const Reader local{source, reader.fields, reader.transforms};
     for (std::size_t i = 0; i < run.size(); ++i) {
       local.read(run[i].point - source.first_point, fields, target(run[i], i), 1);

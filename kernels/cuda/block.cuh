@@ -15,7 +15,7 @@ struct Shared {
     /// The block's pillars in each class, and then where its next one goes.
     std::uint32_t classes[size_classes];
   } sums;
-  /// Each warp's first points, and then those of the block's earlier warps.
+  /// Each warp's first points.
   std::uint32_t warp_firsts[most_warps];
   /// For each block, the first points and the groups of all blocks before it.
   alignas(16) std::uint32_t firsts_before[most_blocks + 4], groups_before[most_blocks + 4];
@@ -36,10 +36,13 @@ struct Share {
   Marks* marks;
 
   __device__ __forceinline__ Share(const Launch& of, Shared& block, std::byte* space)
-      : launch(of), shared(block), frame(launch.frame_of_block[blockIdx.x]) {
+      : launch(of),
+        shared(block),
+        frame(launch.frames == 1 ? 0 : launch.frame_of_block[blockIdx.x]) {
     const std::uint32_t block_tile = blockIdx.x * launch.tiles_per_block;
     const std::uint32_t offset = warp() * launch.tiles_per_warp;
-    const std::uint32_t end_tile = block_tile + min(offset + launch.tiles_per_warp, launch.tiles_per_block);
+    const std::uint32_t end_tile =
+        block_tile + min(offset + launch.tiles_per_warp, launch.tiles_per_block);
     first_point = (block_tile + offset) * 32 + lane();
     end_point = min(end_tile, (frame_start() + slice().points + 31) / 32) * 32;
     marks = launch.marks != nullptr ? launch.marks + block_tile + offset

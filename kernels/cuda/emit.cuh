@@ -16,7 +16,8 @@ struct Turn {
   Pillar pillar;
 };
 
-__device__ __forceinline__ Turn take_turn(const Launch& launch, const Shared& shared, std::uint32_t turn) {
+__device__ __forceinline__ Turn take_turn(const Launch& launch, const Shared& shared,
+                                          std::uint32_t turn) {
   const bool passed = lane() < size_classes - 1 && turn >= shared.turn_starts[lane() + 1];
   const std::uint32_t size_class = __popc(__ballot_sync(all_lanes, passed));
   const std::uint32_t index = shared.class_starts[size_class] +
@@ -27,7 +28,8 @@ __device__ __forceinline__ Turn take_turn(const Launch& launch, const Shared& sh
 }
 
 template <std::uint32_t known_fields>
-__device__ __forceinline__ void emit_pillars(const Launch& launch, const Shared& shared, std::byte* block_space) {
+__device__ __forceinline__ void emit_pillars(const Launch& launch, const Shared& shared,
+                                             std::byte* block_space) {
   std::byte* space = block_space + warp() * launch.emit_space.bytes;
   const std::uint32_t turns = shared.turn_starts[size_classes];
   // Wide teams have the longest turns. They come first, and are dealt to all blocks in turn.
@@ -37,7 +39,8 @@ __device__ __forceinline__ void emit_pillars(const Launch& launch, const Shared&
   do {
     const auto [width, pillar] = next;
     const Team team{width, lane() & (width - 1), lane() & -width};
-    const Group group = team.member < pillar.groups ? launch.groups[pillar.segment + team.member] : Group{};
+    const Group group =
+        team.member < pillar.groups ? launch.groups[pillar.segment + team.member] : Group{};
     const std::uint64_t key = pillar.row >= 0 ? key_in(launch, pillar.slot) : 0;
     turn += gridDim.x * warps();
     if (turn < turns) next = take_turn(launch, shared, turn);
@@ -47,7 +50,8 @@ __device__ __forceinline__ void emit_pillars(const Launch& launch, const Shared&
       const std::uint32_t frame = launch.first_frame + (key >> launch.grid.key_bits);
       reinterpret_cast<uint4*>(launch.coords)[pillar.row] = {frame, cell.z, cell.y, cell.x};
     }
-    if (launch.format.rows != Rows::none) RowWriter<known_fields>(launch, team, pillar, space).write(group, cell);
+    if (launch.format.rows != Rows::none)
+      RowWriter<known_fields>(launch, team, pillar, space).write(group, cell);
     __syncwarp();
     if (team.member == 0 && pillar.slot != no_slot) empty_slot(launch, pillar.slot);
   } while (turn < turns);

@@ -37,10 +37,9 @@ __device__ __forceinline__ std::uint32_t lanes_in_cell(const Grid& grid, std::ui
 }
 
 /// Step 1: each group's lowest lane counts it in its cell, and bids to be the cell's first point.
-/// Returns the points that this lane has dropped.
-__device__ __forceinline__ FrameCounts count_groups(const Share& share) {
+/// Returns the place of the last tile's group, unmarked, so that the barrier need not wait for it.
+__device__ __forceinline__ std::uint32_t count_groups(const Share& share, FrameCounts& dropped) {
   const Launch& launch = share.launch;
-  FrameCounts dropped{};
   Sample next = sample(share, share.first_point);
   std::uint32_t place = 0;
   Marks* marks = share.marks;
@@ -61,15 +60,15 @@ __device__ __forceinline__ FrameCounts count_groups(const Share& share) {
     if (marks != share.marks) marks[-1].place[lane()] = place;
     if (!leads(lanes)) continue;
 
-    const std::uint32_t slot = claim_slot(launch, key | std::uint64_t{share.frame} << launch.grid.key_bits);
+    const std::uint32_t slot =
+        claim_slot(launch, key | std::uint64_t{share.frame} << launch.grid.key_bits);
     Entry& entry = launch.entries[slot];
     const unsigned long long one_group = 1 | static_cast<std::uint64_t>(__popc(lanes)) << 32U;
     place = atomicAdd(reinterpret_cast<unsigned long long*>(&entry), one_group);
     atomicMax(&entry.not_first, ~point);
     marks->slot[lane()] = slot;
   }
-  if (marks != share.marks) marks[-1].place[lane()] = place;
-  return dropped;
+  return place;
 }
 
 /// What a lane needs of a tile in steps 2 and 3. Only a lane that leads a group has an entry.
@@ -94,12 +93,11 @@ __device__ __forceinline__ std::uint32_t size_class(const Launch& launch, const 
 }
 
 /// Step 2: first points are counted, and reserve a segment for their cell's groups.
-/// Returns, to the thread of each class, the pillars that other blocks had put in it.
-__device__ __forceinline__ std::uint32_t count_pillars(const Share& share) {
+__device__ __forceinline__ void count_pillars(const Share& share, std::uint32_t last_place) {
   const Launch& launch = share.launch;
   Shared& shared = share.shared;
   std::uint32_t firsts = 0;
-  const Marks* marks = share.marks;
+  Marks* marks = share.marks;
   Marked next(share, share.first_point, marks);
 #pragma unroll 1
   for (std::uint32_t point = share.first_point; point < share.end_point; point += 32) {
@@ -110,22 +108,24 @@ __device__ __forceinline__ std::uint32_t count_pillars(const Share& share) {
     atomicAdd(&shared.sums.classes[size_class(launch, now.entry)], 1);
     ++firsts;
   }
-  shared.warp_firsts[warp()] = warp_sum(firsts);
-  __syncthreads();
-  if (warp() != 0) return 0;
+  if (marks != share.marks) marks[-1].place[lane()] = last_place;
+  firsts = warp_sum(firsts);
+  if (lane() == 0) shared.warp_firsts[warp()] = firsts;
+}
 
+/// One warp tells all blocks what this one has counted. Returns, to the lane of each class, the
+/// pillars that other blocks had put in it.
+__device__ __forceinline__ std::uint32_t publish_pillars(const Launch& launch,
+                                                         const Shared& shared) {
   Exchange& exchange = *launch.exchange;
-  std::uint32_t class_offset = 0;
-  if (lane() < size_classes) {
-    class_offset = atomicAdd(&exchange.class_sizes[lane()], shared.sums.classes[lane()]);
-  }
-  firsts = lane() < warps() ? shared.warp_firsts[lane()] : 0;
-  const std::uint32_t total = warp_sum(firsts);
+  const std::uint32_t pillars = lane() < size_classes ? shared.sums.classes[lane()] : 0;
+  const std::uint32_t class_offset =
+      pillars != 0 ? atomicAdd(&exchange.class_sizes[lane()], pillars) : 0;
+  const std::uint32_t firsts = warp_sum(pillars);
   if (lane() == 0) {
-    exchange.firsts[blockIdx.x] = total;
+    exchange.firsts[blockIdx.x] = firsts;
     exchange.groups[blockIdx.x] = shared.sums.groups;
   }
-  shared.warp_firsts[lane()] = sum_below(firsts);
   return class_offset;
 }
 
@@ -154,7 +154,8 @@ __device__ __forceinline__ void scan_frames(const Launch& launch, Shared& shared
             shared.firsts_before[launch.slices[lane()].first_block];
   }
   const Format& format = launch.format;
-  const std::uint32_t rows = format.fixed_shape ? format.max_pillars : min(found, format.max_pillars);
+  const std::uint32_t rows =
+      format.fixed_shape ? format.max_pillars : min(found, format.max_pillars);
   shared.found[lane()] = found;
   shared.first_rows[lane()] = rows_before + (launch.frames == 1 ? 0 : sum_below(rows));
 }
@@ -163,8 +164,8 @@ __device__ __forceinline__ void scan_classes(const Launch& launch, Shared& share
                                              std::uint32_t class_offset) {
   const bool is_class = lane() < size_classes;
   const std::uint32_t size = is_class ? launch.exchange->class_sizes[lane()] : 0;
-  const std::uint32_t start = sum_below(size);
-  const std::uint32_t turns = sum_below(is_class ? (size + (1U << lane()) - 1) >> lane() : 0);
+  const std::uint32_t start = sum_below<8>(size);
+  const std::uint32_t turns = sum_below<8>(is_class ? (size + (1U << lane()) - 1) >> lane() : 0);
   if (is_class) shared.sums.classes[lane()] = start + class_offset;
   if (lane() <= size_classes) {
     shared.class_starts[lane()] = start;
@@ -195,20 +196,24 @@ __device__ __forceinline__ std::int32_t open_pillar(const Share& share, const Ma
   return pillar.row;
 }
 
-__device__ __forceinline__ void add_to_frame(const Share& share, const FrameCounts& counts) {
-  constexpr std::uint32_t words = sizeof(FrameCounts) / 4;
-  const auto* ours = reinterpret_cast<const std::uint32_t*>(&counts);
-  auto* blocks = reinterpret_cast<std::uint32_t*>(&share.shared.sums.counts);
-  auto* frames = reinterpret_cast<std::uint32_t*>(&share.launch.exchange->frames[share.frame]);
+inline constexpr std::uint32_t count_words = sizeof(FrameCounts) / 4;
+
+__device__ __forceinline__ void add_to_block(const Share& share, const FrameCounts& counts) {
   std::uint32_t word = 0;
 #pragma unroll
-  for (std::uint32_t i = 0; i < words; ++i) {
-    const std::uint32_t sum = warp_sum(ours[i]);
+  for (std::uint32_t i = 0; i < count_words; ++i) {
+    const std::uint32_t sum = warp_sum(reinterpret_cast<const std::uint32_t*>(&counts)[i]);
     if (lane() == i) word = sum;
   }
-  if (word != 0) atomicAdd(blocks + lane(), word);
-  __syncthreads();
-  if (threadIdx.x < words && blocks[threadIdx.x] != 0) atomicAdd(frames + threadIdx.x, blocks[threadIdx.x]);
+  if (word != 0)
+    atomicAdd(reinterpret_cast<std::uint32_t*>(&share.shared.sums.counts) + lane(), word);
+}
+
+/// One warp adds the block's counts to those of its frame.
+__device__ __forceinline__ void publish_counts(const Share& share) {
+  const auto* words = reinterpret_cast<const std::uint32_t*>(&share.shared.sums.counts);
+  auto* sums = reinterpret_cast<std::uint32_t*>(&share.launch.exchange->frames[share.frame]);
+  if (lane() < count_words && words[lane()] != 0) atomicAdd(sums + lane(), words[lane()]);
 }
 
 /// Step 3: groups drop into their cell's segment, and first points queue their pillars.
@@ -221,9 +226,10 @@ __device__ __forceinline__ void list_groups(const Share& share, std::uint32_t cl
   if (warp() == 0) scan_classes(launch, shared, class_offset);
   if (warp() == warps() / 2) scan_blocks(launch.exchange->groups, shared.groups_before);
   if (warp() == warps() - 1) scan_frames(launch, shared);
+  const std::uint32_t in_earlier_warps = warp_sum(lane() < warp() ? shared.warp_firsts[lane()] : 0);
   __syncthreads();
 
-  std::uint32_t rank = shared.warp_firsts[warp()] + shared.firsts_before[blockIdx.x] -
+  std::uint32_t rank = in_earlier_warps + shared.firsts_before[blockIdx.x] -
                        shared.firsts_before[share.slice().first_block];
 #pragma unroll 1
   for (std::uint32_t point = share.first_point; point < share.end_point; point += 32, ++marks) {
@@ -236,7 +242,8 @@ __device__ __forceinline__ void list_groups(const Share& share, std::uint32_t cl
       const std::uint32_t block = first / 32 * launch.blocks_per_tile >> 44U;
       const std::uint32_t segment = shared.groups_before[block] + now.entry.segment;
       launch.groups[segment + marks->place[lane()]] = {point / 32, now.lanes};
-      if (first == point) row = open_pillar(share, now, segment, rank + __popc(firsts & lanes_below()), counts);
+      if (first == point)
+        row = open_pillar(share, now, segment, rank + __popc(firsts & lanes_below()), counts);
     }
     rank += __popc(firsts);
     if (launch.format.point_map) {
@@ -244,7 +251,7 @@ __device__ __forceinline__ void list_groups(const Share& share, std::uint32_t cl
       if (std::int32_t* mapped = share.mapped(point)) *mapped = row;
     }
   }
-  if (launch.stats != nullptr) add_to_frame(share, counts);
+  if (launch.stats != nullptr) add_to_block(share, counts);
 }
 
 /// After step 3 only first points have their rows in the map. The others copy them.

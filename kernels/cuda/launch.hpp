@@ -20,6 +20,7 @@ namespace pillarize::cuda {
 inline constexpr std::uint32_t most_frames = 32;
 inline constexpr std::uint32_t most_blocks = 256;
 inline constexpr std::uint32_t most_warps = 32;
+inline constexpr std::uint32_t barriers = 3;
 /// Pillars are emitted by teams of 32, 16, 8, 4, 2 or 1 lanes: size classes 0 to 5.
 inline constexpr std::uint32_t size_classes = 6;
 
@@ -70,6 +71,10 @@ struct alignas(256) Exchange {
   std::uint32_t class_sizes[size_classes];
   /// The rows of a batch's earlier launches.
   std::uint32_t rows_so_far;
+  /// Each on a cache line of its own, since blocks keep reading it while they wait.
+  struct alignas(128) {
+    std::uint32_t blocks;
+  } arrivals[barriers];
 };
 
 /// A warp's shared memory while it puts a pillar's points in order.
@@ -99,8 +104,7 @@ struct EmitSpace {
 
 /// Sources, then fields, then transforms. Few enough of them travel in the launch itself.
 struct Tables {
-  static constexpr std::uint32_t inline_bytes = 2048
-;
+  static constexpr std::uint32_t inline_bytes = 2048;
 
   const std::byte* uploaded;
   std::uint32_t sources;

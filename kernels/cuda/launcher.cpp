@@ -112,7 +112,8 @@ Launcher::Launcher(int device) : workspaces_(device) {
 Launcher::Slice Launcher::slice_from(const Plan& plan, const Batch& batch,
                                      std::uint32_t frame) const {
   // Each frame leaves part of a block idle, so there are several blocks to a frame.
-  const std::uint32_t last = std::min(batch.frames(), frame + std::clamp(blocks_ / 4, 1U, most_frames));
+  const std::uint32_t last =
+      std::min(batch.frames(), frame + std::clamp(blocks_ / 4, 1U, most_frames));
   Slice slice{.first_frame = frame, .end_frame = frame};
   std::size_t tiles = 0;
   do {
@@ -126,7 +127,8 @@ Launcher::Slice Launcher::slice_from(const Plan& plan, const Batch& batch,
   const std::size_t frames = slice.end_frame - frame;
   const std::uint32_t warp_bytes = launch_.emit_space.bytes;
   slice.warps = std::min(dynamic_shared_bytes_ / warp_bytes, most_warps);
-  slice.tiles_per_block = std::max<std::size_t>(1, (tiles + blocks_ - frames) / (blocks_ - frames + 1));
+  slice.tiles_per_block =
+      std::max<std::size_t>(1, (tiles + blocks_ - frames) / (blocks_ - frames + 1));
   const std::size_t marks_bytes = slice.tiles_per_block * sizeof(Marks);
   slice.marks_in_shared = marks_bytes <= dynamic_shared_bytes_;
   slice.shared_bytes =
@@ -134,7 +136,8 @@ Launcher::Slice Launcher::slice_from(const Plan& plan, const Batch& batch,
 
   slice.dense = is_dense(plan.grid, frames, points);
   slice.slots = slice.dense ? frames << plan.grid.key_bits : hashed_slots(points);
-  slice.size.table = sizeof(Exchange) + slice.slots * (slice.dense ? sizeof(Entry) : hashed_slot_bytes);
+  slice.size.zeroed =
+      sizeof(Exchange) + slice.slots * (slice.dense ? sizeof(Entry) : hashed_slot_bytes);
   slice.pillars_at = round_up(points * sizeof(Group), 256);
   slice.marks_at = slice.pillars_at + round_up(points * sizeof(Pillar), 256);
   slice.tables_at = slice.marks_at + (slice.marks_in_shared ? 0 : blocks_ * marks_bytes);
@@ -209,12 +212,12 @@ void Launcher::enqueue(const Plan& plan, const Batch& batch, const Buffers& out,
   WorkspaceSize size;
   for (std::uint32_t frame = 0; frame < batch.frames();) {
     const Slice slice = slice_from(plan, batch, frame);
-    size = {std::max(size.table, slice.size.table), std::max(size.scratch, slice.size.scratch)};
+    size = {std::max(size.zeroed, slice.size.zeroed), std::max(size.scratch, slice.size.scratch)};
     frame = slice.end_frame;
   }
   const Workspace& workspace = workspaces_.find(size, stream);
   std::byte* const scratch = workspace.scratch();
-  launch.exchange = reinterpret_cast<Exchange*>(workspace.table());
+  launch.exchange = reinterpret_cast<Exchange*>(workspace.zeroed());
   launch.entries = reinterpret_cast<Entry*>(launch.exchange + 1);
   launch.groups = reinterpret_cast<Group*>(scratch);
 

@@ -33,7 +33,6 @@ class Launcher {
   void deal_blocks(const Batch& batch, const Slice& slice);
   void describe_clouds(const Batch& batch, const Slice& slice, std::byte* upload_to,
                        cudaStream_t stream);
-  
 
   std::uint32_t blocks_;
   std::uint32_t dynamic_shared_bytes_;

@@ -18,7 +18,8 @@ struct Team {
 /// Calls `visit` on this lane's share of the groups, with many loads in flight. It also gets
 /// fillers, whose tile is past all others.
 template <typename Visit>
-__device__ __forceinline__ void for_each_group(const Group* groups, std::uint32_t count, Visit visit) {
+__device__ __forceinline__ void for_each_group(const Group* groups, std::uint32_t count,
+                                               Visit visit) {
   constexpr std::uint32_t depth = 8;
 #pragma unroll 1
   for (std::uint32_t first = 0; first < count; first += 32 * depth) {
@@ -74,7 +75,8 @@ __device__ __forceinline__ Group earliest_groups(const Group* groups, std::uint3
     for_each_group(groups, count, [&](Group group) {
       const std::uint32_t bit = group.tile - window;
       if (bit >= wanted_bits) return;
-      const std::uint32_t place = space.ranks[bit / 32] + __popc(space.bitmap[bit / 32] & ((1U << bit % 32) - 1));
+      const std::uint32_t place =
+          space.ranks[bit / 32] + __popc(space.bitmap[bit / 32] & ((1U << bit % 32) - 1));
       if (place < 32) space.earliest[place] = group;
     });
     __syncwarp();

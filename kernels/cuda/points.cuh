@@ -28,12 +28,13 @@ __device__ __forceinline__ PointRef find_point(const Launch& launch, std::uint32
     }
     const Source& source = sources[first];
     const std::uint32_t index = point - source.first_point;
-    return PointRef{source.point(index), first, source.direct_fields(),
-                    source.min_range, source.wide, index < source.used_points()};
+    return PointRef{source.point(index), first,       source.direct_fields(),
+                    source.min_range,    source.wide, index < source.used_points()};
   };
   // Apart, so that the launch's own tables are read as constants, and one cloud's for nothing.
   if (launch.tables.sources == 1) return first = 0, count = 1, search(launch.inline_tables);
-  return launch.tables.uploaded == nullptr ? search(launch.inline_tables) : search(launch.tables.uploaded);
+  return launch.tables.uploaded == nullptr ? search(launch.inline_tables)
+                                           : search(launch.tables.uploaded);
 }
 
 __device__ __forceinline__ const std::byte* tables_of(const Launch& launch) {
@@ -84,14 +85,16 @@ __device__ __forceinline__ void read_fields(const Launch& launch, const PointRef
                                             std::uint32_t stride) {
   if (count == 4 && at.direct_fields == 4 && at.wide) {
     const float4 all = __ldg(reinterpret_cast<const float4*>(at.address));
-    values[0] = all.x, values[stride] = all.y, values[2 * stride] = all.z, values[3 * stride] = all.w;
+    values[0] = all.x, values[stride] = all.y, values[2 * stride] = all.z,
+    values[3 * stride] = all.w;
     return;
   }
   const Point xyz = read_xyz(launch, at).xyz;
 #pragma unroll 2
   for (std::uint32_t f = 3; f < count; ++f) {
-    values[f * stride] = f < at.direct_fields ? load_direct(at, f)
-                                              : convert_field(reader_of(launch, at.source), at.address, f);
+    values[f * stride] = f < at.direct_fields
+                             ? load_direct(at, f)
+                             : convert_field(reader_of(launch, at.source), at.address, f);
   }
   values[0] = xyz.x, values[stride] = xyz.y, values[2 * stride] = xyz.z;
 }

@@ -49,9 +49,10 @@ class RowWriter {
 #pragma unroll
       for (std::uint32_t f = 0; f < fields(); ++f) planes[f * stride] = 0;
       if (has_point) {
-        read_fields(launch_, find_point(launch_, pick.point, 0, launch_.tables.sources), fields(), planes, stride);
+        read_fields(launch_, find_point(launch_, pick.point, 0, launch_.tables.sources), fields(),
+                    planes, stride);
       }
-      if (writing && is_last && pillar_.row >= 0) pad(done + team_.width);
+      if (writing && is_last && pillar_.row >= 0) pad(chunk_end(done));
       if (summing) add_to_means(planes, done, count);
       if (writing) write_slots(planes, has_point, cell, done);
 
@@ -80,7 +81,8 @@ class RowWriter {
   }
 
   __device__ __forceinline__ float& mean(std::uint32_t field) const {
-    return reinterpret_cast<float*>(space_ + launch_.emit_space.means)[field * 32 + team_.first_lane];
+    return reinterpret_cast<float*>(space_ +
+                                    launch_.emit_space.means)[field * 32 + team_.first_lane];
   }
 
   /// A member for each field adds the points one after another, as the contract demands. The zeros
@@ -88,11 +90,12 @@ class RowWriter {
   __device__ __forceinline__ void add_to_means(const float* planes, std::uint32_t done,
                                                std::uint32_t count) const {
     const std::uint32_t summed = format_.rows == Rows::mean ? fields() : 3;
-if constexpr (known_fields != 0) {
+    if constexpr (known_fields != 0) {
 #pragma unroll
-    for (std::uint32_t f = 0; f < known_fields; ++f) {
-      if (f < summed) staged(f)[lane()] = planes[f];
-    }}
+      for (std::uint32_t f = 0; f < known_fields; ++f) {
+        if (f < summed) staged(f)[lane()] = planes[f];
+      }
+    }
     __syncwarp();
 #pragma unroll 1
     for (std::uint32_t f = team_.member; count != 0 && f < summed; f += team_.width) {
@@ -102,7 +105,7 @@ if constexpr (known_fields != 0) {
         sum += values[0];
         if (count == 2) sum += values[1];
       } else {
-#pragma unroll 1
+#pragma unroll 2
         for (std::uint32_t slot = 0; slot < count; slot += 4) {
           const float4 four = *reinterpret_cast<const float4*>(values + slot);
           sum = (((sum + four.x) + four.y) + four.z) + four.w;
@@ -122,7 +125,8 @@ if constexpr (known_fields != 0) {
   }
 
   template <typename Value, typename Convert>
-  __device__ __forceinline__ void stage_channels(const float* planes, Value* slot, Convert convert) const {
+  __device__ __forceinline__ void stage_channels(const float* planes, Value* slot,
+                                                 Convert convert) const {
     if constexpr (known_fields != 0) {
 #pragma unroll
       for (std::uint32_t c = 0; c < known_fields + first_distance_plane; ++c) {
@@ -130,7 +134,8 @@ if constexpr (known_fields != 0) {
       }
     } else {
 #pragma unroll 4
-      for (std::uint32_t c = 0; c < format_.channels; ++c) slot[c] = convert(planes[launch_.planes[c] * stride]);
+      for (std::uint32_t c = 0; c < format_.channels; ++c)
+        slot[c] = convert(planes[launch_.planes[c] * stride]);
     }
   }
 
@@ -138,50 +143,65 @@ if constexpr (known_fields != 0) {
   __device__ __forceinline__ void write_slots(float* planes, bool has_point, const Cell& cell,
                                               std::uint32_t done) const {
     std::byte* to = row_ + done * format_.slot_bytes;
-    const std::uint32_t slots = pillar_.row < 0 ? 0 : min(team_.width, format_.max_points - done);
+    const std::uint32_t bytes = pillar_.row < 0 ? 0 : chunk_end(done) - done * format_.slot_bytes;
     if (known_fields == 4 && !format_.decorated && !format_.half) {
-      if (team_.member < slots) reinterpret_cast<float4*>(to)[team_.member] = {planes[0], planes[1], planes[2], planes[3]};
+      if (16 * team_.member < bytes)
+        reinterpret_cast<float4*>(to)[team_.member] = {planes[0], planes[1], planes[2], planes[3]};
       return;
     }
 
     // Without a point, every derived plane is 0 - 0.
-    const Point origin = has_point && format_.needs_mean ? Point{mean(0), mean(1), mean(2)} : Point{};
+    const Point origin =
+        has_point && format_.needs_mean ? Point{mean(0), mean(1), mean(2)} : Point{};
     derive({planes[0], planes[stride], planes[2 * stride]}, origin,
            has_point && format_.decorated ? launch_.grid.centre(cell) : Point{},
            known_fields == 0 && format_.needs_distances, planes + fields() * stride, stride);
     std::byte* finished = space_ + launch_.emit_space.slots;
     std::byte* ours = finished + lane() * format_.slot_bytes;
     if (format_.half) {
-      stage_channels(planes, reinterpret_cast<__half*>(ours), [](float value) { return to_half(value); });
+      stage_channels(planes, reinterpret_cast<__half*>(ours),
+                     [](float value) { return to_half(value); });
     } else {
       stage_channels(planes, reinterpret_cast<float*>(ours), [](float value) { return value; });
     }
     __syncwarp();
 
     const std::byte* from = finished + team_.first_lane * format_.slot_bytes;
-    for_each_word(0, slots * format_.slot_bytes, [&]<typename Word>(Word, std::uint32_t offset) {
-      *reinterpret_cast<Word*>(to + offset) = *reinterpret_cast<const Word*>(from + offset);
+    for_each_word(0, bytes, [&]<typename Word>(Word word, std::uint32_t offset) {
+      if (offset < team_.width * format_.slot_bytes)
+        word = *reinterpret_cast<const Word*>(from + offset);
+      *reinterpret_cast<Word*>(to + offset) = word;
     });
   }
 
-  /// Zeroes the row from this slot on.
-  __device__ __forceinline__ void pad(std::uint32_t slot) const {
-    for_each_word(slot * format_.slot_bytes, format_.row_bytes,
-                  [&]<typename Word>(Word zero, std::uint32_t offset) {
-                    *reinterpret_cast<Word*>(row_ + offset) = zero;
-                  });
+  /// Where in the row the chunk that starts at this slot ends. It takes in some padding, so that
+  /// no memory sector is written in two parts.
+  __device__ __forceinline__ std::uint32_t chunk_end(std::uint32_t slot) const {
+    const std::uint32_t step = 16 * team_.width;
+    const std::uint32_t bytes = (team_.width * format_.slot_bytes + step - 1) & -step;
+    return min(team_.width == 32 ? (slot + 32) * format_.slot_bytes : bytes, format_.row_bytes);
+  }
+
+  /// Zeros are the first to leave the cache, which keeps the points and the cell table in it.
+  __device__ __forceinline__ void pad(std::uint32_t start) const {
+    for_each_word(start, format_.row_bytes, [&]<typename Word>(Word zero, std::uint32_t offset) {
+      __stcs(reinterpret_cast<Word*>(row_ + offset), zero);
+    });
   }
 
   /// Shares out a range of bytes in the widest words that rows and chunks allow.
   template <typename Visit>
-  __device__ __forceinline__ void for_each_word(std::uint32_t start, std::uint32_t end, Visit visit) const {
-    with_widest_word(format_.row_bytes | team_.width * format_.slot_bytes, [&]<typename Word>(Word zero) {
-      constexpr std::uint32_t size = sizeof(Word);
+  __device__ __forceinline__ void for_each_word(std::uint32_t start, std::uint32_t end,
+                                                Visit visit) const {
+    with_widest_word(format_.row_bytes | team_.width * format_.slot_bytes,
+                     [&]<typename Word>(Word zero) {
+                       constexpr std::uint32_t size = sizeof(Word);
 #pragma unroll 1
-      for (std::uint32_t offset = start + team_.member * size; offset < end; offset += team_.width * size) {
-        visit(zero, offset);
-      }
-    });
+                       for (std::uint32_t offset = start + team_.member * size; offset < end;
+                            offset += team_.width * size) {
+                         visit(zero, offset);
+                       }
+                     });
   }
 
   const Launch& launch_;

@@ -1,46 +1,49 @@
-#include <algorithm>
+#include <map>
+#include <mutex>
 
-#include "core/extent.hpp"
 #include "cuda/cuda.hpp"
 #include "cuda/runtime.hpp"
+#include "cuda/workspace.hpp"
 
-// Each block owns a strip of cells. It finds their rows by reading all coords, which are tiny
-// beside the canvas, and then writes each byte of the strip once, in whole lines.
+// One kernel notes each cell's row in a map. A second goes through the canvas strip by strip, and
+// writes each byte once, in whole lines. It leaves the map empty again.
 
 namespace pillarize::cuda {
 namespace {
 
-constexpr std::uint32_t threads = 1024;
+constexpr std::uint32_t threads = 256;
+constexpr std::uint32_t strip_cells = 128;
 
-struct Strip {
-  std::uint32_t first, cells;
-  /// Each cell's row, or -1.
-  const std::int32_t* rows;
-};
+/// From Hopper on, a launch may begin while the kernel before it is ending, and waits here.
+__device__ void wait_for_earlier_work() {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+#endif
+}
 
-__device__ Strip find_rows(const ScatterJob& job, std::uint32_t strip_cells) {
-  extern __shared__ int4 dynamic_shared[];
-  auto* rows = reinterpret_cast<std::int32_t*>(dynamic_shared);
-  const std::uint32_t first = blockIdx.x * strip_cells;
-  const std::uint32_t cells = min(strip_cells, job.cells() - first);
-  for (std::uint32_t i = threadIdx.x; i < cells; i += threads) rows[i] = -1;
-  __syncthreads();
+__global__ void note_rows(ScatterJob job, std::uint32_t* map) {
+  wait_for_earlier_work();
+#if __CUDA_ARCH__ >= 900
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+  const std::uint32_t row = blockIdx.x * threads + threadIdx.x;
+  if (row >= job.rows) return;
+  const std::int32_t* at = job.coords + std::size_t{4} * row;
+  const std::uint32_t cell = job.cell(at[0], at[1], at[2], at[3]);
+  if (cell < job.cells()) atomicMax(map + cell, row + 1);
+}
 
-  const auto scan = [&](auto load) {
-#pragma unroll 8
-    for (std::uint32_t row = threadIdx.x; row < job.rows; row += threads) {
-      const int4 at = load(job.coords + std::size_t{4} * row);
-      const std::uint32_t cell = job.cell(at.x, at.y, at.z, at.w) - first;
-      if (cell < cells) atomicMax(&rows[cell], row);
-    }
-  };
-  if (reinterpret_cast<std::uintptr_t>(job.coords) % sizeof(int4) == 0) {
-    scan([](const std::int32_t* at) { return __ldg(reinterpret_cast<const int4*>(at)); });
-  } else {
-    scan([](const std::int32_t* at) { return int4{at[0], at[1], at[2], at[3]}; });
+/// The rows of the block's cells, or -1.
+__device__ const std::int32_t* take_rows(const ScatterJob& job, std::uint32_t* map) {
+  __shared__ alignas(32) std::int32_t rows[strip_cells];
+  wait_for_earlier_work();
+  const std::uint32_t cell = blockIdx.x * strip_cells + threadIdx.x;
+  if (threadIdx.x < strip_cells && cell < job.cells()) {
+    rows[threadIdx.x] = map[cell] - 1;
+    if (rows[threadIdx.x] >= 0) map[cell] = 0;
   }
   __syncthreads();
-  return {first, cells, rows};
+  return rows;
 }
 
 template <typename Value, std::uint32_t count>
@@ -48,95 +51,104 @@ struct alignas(sizeof(Value) * count) Run {
   Value values[count];
 };
 
-/// A thread takes `count` neighbouring cells through a few channels.
-template <typename Value, std::uint32_t count>
-__global__ void __launch_bounds__(threads)
-    channels_first(ScatterJob job, std::uint32_t strip_cells) {
-  constexpr std::uint32_t depth = 4;
-  const Strip strip = find_rows(job, strip_cells);
-  const auto* features = reinterpret_cast<const Value*>(job.features);
-  const std::uint32_t runs = strip.cells / count;
-  const std::uint32_t layers = (job.channels + depth - 1) / depth;
-  std::uint32_t run = threadIdx.x % runs;
-  for (std::uint32_t layer = threadIdx.x / runs; layer < layers;) {
-    const std::uint32_t channel = layer * depth;
-    const auto rows = reinterpret_cast<const Run<std::int32_t, count>*>(strip.rows)[run];
-    Run<Value, count> out[depth] = {};
+/// A thread takes `count` neighbouring cells, through `depth` channels at a time.
+template <typename Value, std::uint32_t count, std::uint32_t depth>
+__global__ void __launch_bounds__(threads) channels_first(ScatterJob job, std::uint32_t* map) {
+  constexpr std::uint32_t runs = strip_cells / count;
+  const std::int32_t* strip = take_rows(job, map);
+  const std::uint32_t cell = blockIdx.x * strip_cells + threadIdx.x % runs * count;
+  if (cell >= job.cells()) return;
+  const auto rows = reinterpret_cast<const Run<std::int32_t, count>*>(strip)[threadIdx.x % runs];
+  const std::size_t plane = job.frame_cells();
+  Value* canvas = reinterpret_cast<Value*>(job.canvas) +
+                  cell / job.frame_cells() * plane * job.channels + cell % job.frame_cells();
+
+  for (std::uint32_t channel = threadIdx.x / runs * depth; channel < job.channels;
+       channel += threads / runs * depth) {
+    const Value* features = reinterpret_cast<const Value*>(job.features) + channel;
+    Run<Value, depth> in[count] = {};
 #pragma unroll
     for (std::uint32_t i = 0; i < count; ++i) {
       if (rows.values[i] < 0) continue;
-      const Value* from =
-          features + static_cast<std::size_t>(rows.values[i]) * job.channels + channel;
-#pragma unroll
-      for (std::uint32_t c = 0; c < depth; ++c) {
-        if (channel + c < job.channels) out[c].values[i] = __ldg(from + c);
-      }
+      in[i] = *reinterpret_cast<const Run<Value, depth>*>(
+          features + static_cast<std::size_t>(rows.values[i]) * job.channels);
     }
-    const std::uint32_t cell = strip.first + run * count;
-    const std::size_t plane = std::size_t{cell / job.frame_cells()} * job.channels + channel;
-    Value* to =
-        reinterpret_cast<Value*>(job.canvas) + plane * job.frame_cells() + cell % job.frame_cells();
 #pragma unroll
-    for (std::uint32_t c = 0; c < depth; ++c, to += job.frame_cells()) {
-      if (channel + c < job.channels) *reinterpret_cast<Run<Value, count>*>(to) = out[c];
+    for (std::uint32_t c = 0; c < depth; ++c) {
+      Run<Value, count> out;
+#pragma unroll
+      for (std::uint32_t i = 0; i < count; ++i) out.values[i] = in[i].values[c];
+      *reinterpret_cast<Run<Value, count>*>(canvas + (channel + c) * plane) = out;
     }
-    run += threads;
-    layer += run / runs;
-    run %= runs;
   }
 }
 
 template <typename Word>
-__global__ void __launch_bounds__(threads)
-    channels_last(ScatterJob job, std::uint32_t strip_cells) {
-  const Strip strip = find_rows(job, strip_cells);
+__global__ void __launch_bounds__(threads) channels_last(ScatterJob job, std::uint32_t* map) {
+  const std::int32_t* rows = take_rows(job, map);
+  const std::uint32_t first = blockIdx.x * strip_cells;
+  const std::uint32_t cells = min(strip_cells, job.cells() - first);
   const std::uint32_t words = job.channels * job.value_bytes / sizeof(Word);
   const auto* features = reinterpret_cast<const Word*>(job.features);
-  Word* canvas = reinterpret_cast<Word*>(job.canvas) + std::size_t{strip.first} * words;
+  Word* canvas = reinterpret_cast<Word*>(job.canvas) + std::size_t{first} * words;
   const std::uint32_t team = min(words, threads);
   const std::uint32_t teams = threads / team;
   if (threadIdx.x >= teams * team) return;
   for (std::uint32_t word = threadIdx.x % team; word < words; word += team) {
 #pragma unroll 4
-    for (std::uint32_t cell = threadIdx.x / team; cell < strip.cells; cell += teams) {
-      const std::int32_t row = strip.rows[cell];
+    for (std::uint32_t cell = threadIdx.x / team; cell < cells; cell += teams) {
+      const std::int32_t row = rows[cell];
       canvas[std::size_t{cell} * words + word] =
           row < 0 ? Word{} : __ldg(features + static_cast<std::size_t>(row) * words + word);
     }
   }
 }
 
-using Kernel = void (*)(ScatterJob, std::uint32_t);
+using Kernel = void (*)(ScatterJob, std::uint32_t*);
 
+/// The kernel with the widest loads and stores that sizes and addresses allow.
+template <typename Value>
 Kernel choose_kernel(const ScatterJob& job) {
-  const bool half = job.value_bytes == 2;
+  constexpr std::uint32_t wide = 16 / sizeof(Value);
   const auto canvas = reinterpret_cast<std::uintptr_t>(job.canvas);
-  if (job.channels_last) {
-    const auto features = reinterpret_cast<std::uintptr_t>(job.features);
-    if ((canvas | features | job.channels * job.value_bytes) % 16 == 0) return channels_last<uint4>;
-    return half ? channels_last<std::uint16_t> : channels_last<std::uint32_t>;
-  }
-  if ((canvas | job.frame_cells() * job.value_bytes) % 16 == 0) {
-    return half ? channels_first<std::uint16_t, 8> : channels_first<std::uint32_t, 4>;
-  }
-  return half ? channels_first<std::uint16_t, 1> : channels_first<std::uint32_t, 1>;
+  const auto rows = reinterpret_cast<std::uintptr_t>(job.features) | job.channels * sizeof(Value);
+  if (job.channels_last)
+    return (canvas | rows) % 16 == 0 ? channels_last<uint4> : channels_last<Value>;
+  if ((canvas | job.frame_cells() * sizeof(Value)) % 16 != 0) return channels_first<Value, 1, 1>;
+  return rows % (4 * sizeof(Value)) == 0 ? channels_first<Value, wide, 4>
+                                         : channels_first<Value, wide, 1>;
+}
+
+void start(Kernel kernel, std::uint32_t blocks, const ScatterJob& job, std::uint32_t* map,
+           cudaStream_t stream) {
+  cudaFuncAttributes compiled{};
+  check(cudaFuncGetAttributes(&compiled, kernel), "loading a kernel");
+  cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  overlap.val.programmaticStreamSerializationAllowed = compiled.ptxVersion >= 90;
+  const cudaLaunchConfig_t config{
+      .gridDim = blocks, .blockDim = threads, .stream = stream, .attrs = &overlap, .numAttrs = 1};
+  check(cudaLaunchKernelEx(&config, kernel, job, map), "scattering to the canvas");
 }
 
 }  // namespace
 
 void scatter(const ScatterJob& job, int device, Stream stream) {
+  struct Maps {
+    std::mutex mutex;
+    std::map<int, Workspaces> by_device;
+  };
+  // Never destroyed, because CUDA may be gone before static destructors run.
+  static auto* const maps = new Maps;
   const DeviceScope scope(device);
-  const Gpu gpu = query_gpu(device);
-  constexpr std::uint32_t line_cells = 64;
-  const std::uint32_t longest = gpu.shared_bytes / sizeof(std::int32_t) - line_cells;
-  const std::uint32_t strips = round_up((job.cells() - 1) / longest + 1, gpu.multiprocessors);
-  const std::uint32_t strip_cells = round_up((job.cells() - 1) / strips + 1, line_cells);
-
-  const Kernel kernel = choose_kernel(job);
-  allow_all_shared_memory(reinterpret_cast<const void*>(kernel), gpu);
-  kernel<<<(job.cells() - 1) / strip_cells + 1, threads, strip_cells * sizeof(std::int32_t),
-           stream>>>(job, strip_cells);
-  check(cudaGetLastError(), "scattering to the canvas");
+  const std::scoped_lock lock(maps->mutex);
+  Workspaces& workspaces = maps->by_device.try_emplace(device, device).first->second;
+  const Workspace& workspace =
+      workspaces.find({.zeroed = sizeof(std::uint32_t) * job.cells()}, stream);
+  auto* map = reinterpret_cast<std::uint32_t*>(workspace.zeroed());
+  start(note_rows, job.rows / threads + 1, job, map, stream);
+  start(
+      job.value_bytes == 2 ? choose_kernel<std::uint16_t>(job) : choose_kernel<std::uint32_t>(job),
+      (job.cells() - 1) / strip_cells + 1, job, map, stream);
 }
 
 }  // namespace pillarize::cuda

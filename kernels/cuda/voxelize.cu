@@ -1,5 +1,4 @@
-#include <cooperative_groups.h>
-
+#include "cuda/barrier.cuh"
 #include "cuda/emit.cuh"
 #include "cuda/group.cuh"
 
@@ -9,15 +8,17 @@
 namespace pillarize::cuda {
 namespace {
 
+/// One warp calls this.
 template <typename T>
 __device__ __forceinline__ void clear(T& words) {
 #pragma unroll 1
-  for (std::uint32_t i = threadIdx.x; i < sizeof(T) / 4; i += blockDim.x) {
+  for (std::uint32_t i = lane(); i < sizeof(T) / 4; i += 32) {
     reinterpret_cast<std::uint32_t*>(&words)[i] = 0;
   }
 }
 
-__device__ __noinline__ void write_frame_totals(const Launch& launch, const Shared& shared, std::uint32_t frame) {
+__device__ __noinline__ void write_frame_totals(const Launch& launch, const Shared& shared,
+                                                std::uint32_t frame) {
   const std::uint32_t pillars = min(shared.found[frame], launch.format.max_pillars);
   launch.num_pillars[frame] = pillars;
   if (frame == launch.frames - 1) {
@@ -29,15 +30,17 @@ __device__ __noinline__ void write_frame_totals(const Launch& launch, const Shar
   const FrameCounts counts = launch.exchange->frames[frame];
   std::uint32_t points = 0;
 #pragma unroll 1
-  for (std::uint32_t i = launch.slices[frame].first_source; i < launch.slices[frame + 1].first_source; ++i) {
+  for (std::uint32_t i = launch.slices[frame].first_source;
+       i < launch.slices[frame + 1].first_source; ++i) {
     points += reader_of(launch, i).source.used_points();
   }
   launch.stats[frame] = {.points = points,
                          .kept = counts.kept,
                          .non_finite = counts.non_finite,
                          .too_close = counts.too_close,
-                         .out_of_range = points - counts.kept - counts.non_finite - counts.too_close -
-                                         counts.over_max_pillars - counts.over_max_points,
+                         .out_of_range = points - counts.kept - counts.non_finite -
+                                         counts.too_close - counts.over_max_pillars -
+                                         counts.over_max_points,
                          .over_max_pillars = counts.over_max_pillars,
                          .over_max_points = counts.over_max_points,
                          .pillars_found = shared.found[frame]};
@@ -68,7 +71,8 @@ __device__ __forceinline__ void fill_unused_rows(const Launch& launch, const Sha
 }
 
 template <std::uint32_t known_fields>
-__global__ void __launch_bounds__(most_warps * 32, 1) voxelize(const __grid_constant__ Launch launch) {
+__global__ void __launch_bounds__(most_warps * 32, 1)
+    voxelize(const __grid_constant__ Launch launch) {
   __shared__ Shared shared;
   // The marks, if they fit, and afterwards each warp's space for emitting.
   extern __shared__ uint4 dynamic_shared[];
@@ -76,25 +80,27 @@ __global__ void __launch_bounds__(most_warps * 32, 1) voxelize(const __grid_cons
   const Share share(launch, shared, space);
   const bool is_last_block = blockIdx.x == gridDim.x - 1;
 
-  const FrameCounts dropped = count_groups(share);
-  clear(shared.sums);
-  if (is_last_block) {
-    clear(launch.exchange->frames);
-    clear(launch.exchange->class_sizes);
+  FrameCounts dropped{};
+  if (warp() == warps() - 1) {
+    clear(shared.sums);
+    if (is_last_block) clear(launch.exchange->frames), clear(launch.exchange->class_sizes);
   }
-  cooperative_groups::this_grid().sync();
+  const std::uint32_t last_place = count_groups(share, dropped);
+  meet(launch, 0, [] {});
 
-  const std::uint32_t class_offset = count_pillars(share);
-  cooperative_groups::this_grid().sync();
+  count_pillars(share, last_place);
+  std::uint32_t class_offset = 0;
+  meet(launch, 1, [&] { class_offset = publish_pillars(launch, shared); });
 
   list_groups(share, class_offset, dropped);
-  cooperative_groups::this_grid().sync();
+  meet(launch, 2, [&] { publish_counts(share); });
 
   if (launch.format.point_map) {
     complete_point_map(share);
     __syncthreads();
   }
-  if (is_last_block && warp() == warps() - 1 && lane() < launch.frames) write_frame_totals(launch, shared, lane());
+  if (is_last_block && warp() == warps() - 1 && lane() < launch.frames)
+    write_frame_totals(launch, shared, lane());
   emit_pillars<known_fields>(launch, shared, space);
   if (launch.format.fixed_shape) fill_unused_rows(launch, shared);
 }
@@ -102,7 +108,9 @@ __global__ void __launch_bounds__(most_warps * 32, 1) voxelize(const __grid_cons
 }  // namespace
 
 const void* voxelize_kernel(std::uint32_t fields) {
-  return reinterpret_cast<const void*>(fields == 4 ? voxelize<4> : fields == 5 ? voxelize<5> : voxelize<0>);
+  return reinterpret_cast<const void*>(fields == 4   ? voxelize<4>
+                                       : fields == 5 ? voxelize<5>
+                                                     : voxelize<0>);
 }
 
 }  // namespace pillarize::cuda

@@ -15,12 +15,12 @@ __device__ __forceinline__ std::uint32_t warp() { return threadIdx.x / 32; }
 __device__ __forceinline__ std::uint32_t warps() { return blockDim.x / 32; }
 __device__ __forceinline__ std::uint32_t lanes_below() { return (1U << lane()) - 1; }
 
-/// The sum of `value` over the lanes below this one.
-template <typename T>
-__device__ __forceinline__ T sum_below(T value) {
-  T sum = value;
-  for (std::uint32_t step = 1; step < 32; step *= 2) {
-    const T other = __shfl_up_sync(all_lanes, sum, step);
+/// The sum of `value` over the lanes below this one, for the first `lanes` lanes.
+template <std::uint32_t lanes = 32>
+__device__ __forceinline__ std::uint32_t sum_below(std::uint32_t value) {
+  std::uint32_t sum = value;
+  for (std::uint32_t step = 1; step < lanes; step *= 2) {
+    const std::uint32_t other = __shfl_up_sync(all_lanes, sum, step);
     if (lane() >= step) sum += other;
   }
   return sum - value;

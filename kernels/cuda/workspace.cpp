@@ -39,16 +39,16 @@ Block Workspace::allocate(std::size_t bytes) const {
 }
 
 bool Workspace::holds(const WorkspaceSize& size) const {
-  return size.table <= size_.table && size.scratch <= size_.scratch;
+  return size.zeroed <= size_.zeroed && size.scratch <= size_.scratch;
 }
 
 void Workspace::reserve(const WorkspaceSize& size, cudaStream_t stream) {
-  if (size.table > size_.table) {
-    const std::size_t bytes = round_up(size.table, growth_step);
-    Block table = allocate(bytes);
-    check(cudaMemsetAsync(table.get(), 0, bytes, stream), "clearing the cell table");
-    table_ = std::move(table);
-    size_.table = bytes;
+  if (size.zeroed > size_.zeroed) {
+    const std::size_t bytes = round_up(size.zeroed, growth_step);
+    Block zeroed = allocate(bytes);
+    check(cudaMemsetAsync(zeroed.get(), 0, bytes, stream), "clearing a workspace");
+    zeroed_ = std::move(zeroed);
+    size_.zeroed = bytes;
   }
   if (size.scratch > size_.scratch) {
     const std::size_t bytes = round_up(size.scratch, growth_step);
@@ -69,7 +69,7 @@ Workspace& Workspaces::capture(const WorkspaceSize& size, cudaStream_t stream) {
     return !*earlier.in_use && earlier.workspace.holds(size);
   });
   if (found == captured_.end()) {
-    // The table is cleared now, outside the graph, as replays leave it clean.
+    // The memory is cleared now, outside the graph, as replays leave it clean.
     const RelaxedCapture relaxed;
     cudaStream_t side = nullptr;
     check(cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking), "preparing a capture");

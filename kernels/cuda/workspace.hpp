@@ -13,7 +13,7 @@
 namespace pillarize::cuda {
 
 struct WorkspaceSize {
-  std::size_t table = 0;
+  std::size_t zeroed = 0;
   std::size_t scratch = 0;
 };
 
@@ -22,21 +22,21 @@ class Workspace {
  public:
   explicit Workspace(int device) : device_(device) {}
 
-  /// Any new table is cleared on `stream`.
+  /// New zeroed memory is cleared on `stream`.
   void reserve(const WorkspaceSize& size, cudaStream_t stream);
   [[nodiscard]] bool holds(const WorkspaceSize& size) const;
 
-  /// It starts as zeros, and each launch leaves its cell table so.
-  [[nodiscard]] std::byte* table() const { return table_.get(); }
+  /// It starts as zeros, and kernels leave it as they find it.
+  [[nodiscard]] std::byte* zeroed() const { return zeroed_.get(); }
   [[nodiscard]] std::byte* scratch() const { return scratch_.get(); }
-  [[nodiscard]] std::size_t bytes() const { return size_.table + size_.scratch; }
+  [[nodiscard]] std::size_t bytes() const { return size_.zeroed + size_.scratch; }
 
  private:
   [[nodiscard]] Block allocate(std::size_t bytes) const;
 
   int device_;
   WorkspaceSize size_;
-  Block table_;
+  Block zeroed_;
   Block scratch_;
 };
 
