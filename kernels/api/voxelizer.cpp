@@ -121,4 +121,9 @@ std::size_t Voxelizer::workspace_bytes() const {
   return state_->backend->workspace_bytes();
 }
 
+std::size_t Voxelizer::bytes_held() const {
+  const std::scoped_lock lock(state_->mutex);
+  return state_->backend->workspace_bytes() + state_->backend->pooled_bytes();
+}
+
 }  // namespace pillarize

@@ -19,6 +19,7 @@ class Backend {
   virtual void voxelize_async(const Plan& plan, const Batch& batch, const Buffers& out,
                               Stream stream) = 0;
   [[nodiscard]] virtual std::size_t workspace_bytes() const = 0;
+  [[nodiscard]] virtual std::size_t pooled_bytes() const = 0;
 };
 
 }  // namespace pillarize

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <ranges>
 
 #include "core/channels.hpp"
 #include "core/float_mode.hpp"
@@ -72,6 +73,7 @@ Plan make_plan(const ResolvedSpec& spec, bool compact) {
   }
   format.decorated = channels != spec.fields;
   format.channels = channels.size();
+  format.planes_in_order = std::ranges::equal(plan.planes, std::views::iota(0U, format.channels));
   format.slot_bytes = format.channels * (format.half ? 2 : 4);
   format.row_bytes = format.slot_bytes * (format.rows == Rows::mean ? 1 : spec.max_points);
   return plan;

@@ -27,6 +27,9 @@ struct Format {
   bool needs_distances;
   /// Whether the channels are anything but the fields in order.
   bool decorated;
+  /// Whether the channels are the first planes in order, as in all named layouts but the legacy
+  /// one.
+  bool planes_in_order;
   std::uint32_t fields;
   std::uint32_t channels;
   /// Where no cap applies, one that nothing reaches.

@@ -10,6 +10,7 @@
 #include "core/float_mode.hpp"
 #include "cpu/emit.hpp"
 #include "cpu/group.hpp"
+#include "cpu/vector.hpp"
 
 namespace pillarize::cpu {
 namespace {
@@ -56,18 +57,21 @@ class CpuBackend final : public Backend {
     return bytes;
   }
 
+  [[nodiscard]] std::size_t pooled_bytes() const override { return pool_.bytes_held(); }
+
  private:
   void group(const Plan& plan, const Batch& batch) {
     const bool with_map = plan.format.point_map;
-    Placement* placements = placements_.reserve(batch.points());
+    Placement* placements =
+        placements_.reserve(batch.points() + std::size_t{most_lanes} * batch.frames());
     std::uint64_t* keys = keys_.reserve(batch.points());
     std::uint32_t* counts = counts_.reserve(batch.points());
     std::int32_t* map = map_.reserve(with_map ? batch.points() : 0);
     frames_.resize(batch.frames());
     share_out(batch, [&](Worker& worker, std::uint32_t frame) {
       const std::uint32_t first = batch.starts[frame].point;
-      Groups groups{placements + first, keys + first, counts + first,
-                    with_map ? map + first : nullptr};
+      Groups groups{placements + first + std::size_t{most_lanes} * frame, keys + first,
+                    counts + first, with_map ? map + first : nullptr};
       worker.grouper.group(plan, batch, frame, groups);
       frames_[frame] = groups;
     });

@@ -28,10 +28,12 @@ struct Job {
   std::uint32_t frame;
   const Groups& groups;
   std::byte* voxels;
+  bool zeroed;
 
-  /// Calls `visit(reader, placements)` on runs of at most `longest` kept points of one cloud.
+  /// Calls `visit(reader, placements)` on runs of one cloud's kept points that fit a Stage.
   template <typename Visit>
-  void for_each_run(std::size_t longest, const Visit& visit) const {
+  void for_each_run(const Visit& visit) const {
+    const std::size_t longest = stage_floats / std::max(plan.format.fields, plan.format.channels);
     Placements rest(groups.placements, groups.stats.kept);
     for (const Source& source : batch.sources_of(frame)) {
       const std::uint32_t end = source.first_point + source.points;
@@ -46,45 +48,60 @@ struct Job {
   }
 };
 
-/// Reads the first `fields` fields of each point to where `target(placement, i)` says.
-template <typename Target>
-void gather(const Reader& reader, Placements run, std::uint32_t fields, const Target target) {
+[[gnu::noinline]] void convert(const Reader& reader, Placements run, std::uint32_t fields,
+                               float* values) {
   const Source source = reader.source;
-  const auto copy = [&](auto bytes) {
-    for (std::size_t i = 0; i < run.size(); ++i) {
-      const std::size_t index = run[i].point - source.first_point;
-      std::memcpy(target(run[i], i), source.data + index * source.point_step, bytes);
-    }
-  };
-  if (source.direct_fields() < fields || source.row_padding != 0) {
-    const Reader local{source, reader.fields, reader.transforms};
-    for (std::size_t i = 0; i < run.size(); ++i) {
-      local.read(run[i].point - source.first_point, fields, target(run[i], i), 1);
-    }
-  } else if (fields == 3) {
-    copy(std::integral_constant<std::size_t, 12>{});
-  } else if (fields == 4) {
-    copy(std::integral_constant<std::size_t, 16>{});
-  } else if (fields == 5) {
-    copy(std::integral_constant<std::size_t, 20>{});
-  } else {
-    copy(sizeof(float) * fields);
+  const Reader local{source, reader.fields, reader.transforms};
+  for (const Placement placement : run) {
+    local.read(placement.point - source.first_point, fields, values, 1);
+    values += fields;
   }
 }
 
-void gather_rows(const Reader& reader, Placements run, std::uint32_t fields, float* rows,
-                 std::size_t pitch) {
-  gather(reader, run, fields, [=](const Placement&, std::size_t i) { return rows + i * pitch; });
+template <std::uint32_t value>
+using Known = std::integral_constant<std::uint32_t, value>;
+
+/// Passes `count` on as a constant if it is one of `common`, which makes copies of that length a
+/// move or two instead of a loop.
+template <std::uint32_t... common, typename Use>
+void with_count(std::uint32_t count, const Use& use) {
+  if (!((count == common && (use(Known<common>{}), true)) || ...)) use(count);
+}
+
+/// Calls `visit(values, placement, target_of(placement))` with the first `fields` values of each
+/// point of a run.
+template <typename TargetOf, typename Visit>
+[[gnu::flatten]] void for_each_point(const Reader& reader, Placements run, std::uint32_t fields,
+                                     const TargetOf target_of, Visit visit) {
+  // Later sweeps and shuffled scans come back to rows that have left the cache.
+  const auto take = [&](std::size_t i, const float* values) {
+    __builtin_prefetch(target_of(run[std::min(i + 24, run.size() - 1)]), 1);
+    visit(values, run[i], target_of(run[i]));
+  };
+  const Source source = reader.source;
+  if (source.direct_fields() >= fields && source.row_padding == 0) {
+    for (std::size_t i = 0; i < run.size(); ++i) {
+      const std::size_t index = run[i].point - source.first_point;
+      take(i, reinterpret_cast<const float*>(source.data + index * source.point_step));
+    }
+    return;
+  }
+  Stage values;
+  convert(reader, run, fields, values.data());
+  for (std::size_t i = 0; i < run.size(); ++i) take(i, &values[i * fields]);
 }
 
 /// Zeroes rows just before their first points arrive, which then find them in the cache.
 class Padder {
  public:
-  explicit Padder(const Job& job) : voxels_(job.voxels), row_bytes_(job.plan.format.row_bytes) {}
+  explicit Padder(const Job& job)
+      : voxels_(job.voxels), row_bytes_(job.zeroed ? 0 : job.plan.format.row_bytes) {}
 
-  void open(Placements run) {
-    std::uint32_t rows = rows_;
-    for (const Placement& placement : run) rows = std::max(rows, placement.pillar + 1);
+  void operator()(Placements run) {
+    const auto last_opened =
+        std::find_if(run.rbegin(), run.rend(), [](Placement to) { return to.slot == 0; });
+    if (last_opened == run.rend()) return;
+    const std::uint32_t rows = last_opened->pillar + 1;
     std::memset(voxels_ + rows_ * row_bytes_, 0, (rows - rows_) * row_bytes_);
     rows_ = rows;
   }
@@ -95,27 +112,30 @@ class Padder {
   std::uint32_t rows_ = 0;
 };
 
+[[gnu::always_inline]] inline void add(const float* __restrict point, std::uint32_t fields,
+                                       float* __restrict sums) {
+#pragma GCC unroll 8
+  for (std::uint32_t f = 0; f < fields; ++f) sums[f] += point[f];
+}
+
+[[gnu::always_inline]] inline void divide(std::uint32_t kept, std::uint32_t fields, float* sums) {
+#pragma GCC unroll 8
+  for (std::uint32_t f = 0; f < fields; ++f) sums[f] = mean_of(sums[f], kept);
+}
+
 /// Sets the first `fields` of each pillar's `pitch` floats to its means.
 void find_means(const Job& job, std::uint32_t fields, float* means, std::size_t pitch) {
   std::fill_n(means, job.groups.pillars * pitch, 0.0F);
-  Stage points;
-  job.for_each_run(stage_floats / fields, [&](const Reader& reader, Placements run) {
-    gather_rows(reader, run, fields, points.data(), fields);
-    const float* point = points.data();
-    for (const Placement& placement : run) {
-      float* sums = means + placement.pillar * pitch;
-      sums[0] += point[0];
-      sums[1] += point[1];
-      sums[2] += point[2];
-      for (std::uint32_t f = 3; f < fields; ++f) sums[f] += point[f];
-      point += fields;
+  with_count<3, 4, 5>(fields, [&](auto count) {
+    job.for_each_run([&](const Reader& reader, Placements run) {
+      for_each_point(
+          reader, run, count, [=](Placement to) { return means + to.pillar * pitch; },
+          [=](const float* point, Placement, float* sums) { add(point, count, sums); });
+    });
+    for (std::uint32_t pillar = 0; pillar < job.groups.pillars; ++pillar) {
+      divide(job.groups.counts[pillar], count, means + pillar * pitch);
     }
   });
-  for (std::uint32_t pillar = 0; pillar < job.groups.pillars; ++pillar) {
-    for (float& sum : std::span(means + pillar * pitch, fields)) {
-      sum = mean_of(sum, job.groups.counts[pillar]);
-    }
-  }
 }
 
 void write_means(const Job& job, Scratch<float>& scratch) {
@@ -136,86 +156,130 @@ void write_means(const Job& job, Scratch<float>& scratch) {
   }
 }
 
+/// Copies each point's fields to the slot that `index_of(placement)` numbers.
+template <typename Prepare, typename IndexOf>
+void copy_fields(const Job& job, Prepare prepare, const IndexOf index_of) {
+  with_count<4, 5>(job.plan.format.fields, [&](auto fields) {
+    job.for_each_run([&](const Reader& reader, Placements run) {
+      prepare(run);
+      for_each_point(
+          reader, run, fields,
+          [=, voxels = job.voxels](Placement to) {
+            return voxels + index_of(to) * sizeof(float) * fields;
+          },
+          [=](const float* point, Placement, std::byte* slot) {
+            std::memcpy(slot, point, sizeof(float) * fields);
+          });
+    });
+  });
+}
+
 void write_points(const Job& job, Scratch<std::uint32_t>& scratch) {
   const Groups& groups = job.groups;
   std::uint32_t* offsets = scratch.reserve(groups.pillars);
   std::exclusive_scan(groups.counts, groups.counts + groups.pillars, offsets, 0U);
-  auto* voxels = reinterpret_cast<float*>(job.voxels);
-  const std::size_t fields = job.plan.format.fields;
-  job.for_each_run(groups.stats.kept, [&](const Reader& reader, Placements run) {
-    gather(reader, run, fields, [=](const Placement& to, std::size_t) {
-      return voxels + (offsets[to.pillar] + to.slot) * fields;
-    });
-  });
+  copy_fields(job, [](Placements) {}, [=](Placement to) { return offsets[to.pillar] + to.slot; });
 }
 
 void write_raw(const Job& job) {
-  auto* voxels = reinterpret_cast<float*>(job.voxels);
-  const std::size_t fields = job.plan.format.fields;
-  const std::size_t row_floats = fields * job.plan.format.max_points;
-  Padder padder(job);
-  job.for_each_run(256, [&](const Reader& reader, Placements run) {
-    padder.open(run);
-    gather(reader, run, fields, [=](const Placement& to, std::size_t) {
-      return voxels + to.pillar * row_floats + to.slot * fields;
-    });
-  });
+  const std::size_t slots = job.plan.format.max_points;
+  copy_fields(job, Padder(job), [=](Placement to) { return to.pillar * slots + to.slot; });
 }
 
-/// Each pillar's mean, then its centre.
-constexpr std::size_t origin_floats = 6;
+/// Each pillar's mean, and its centre from the fifth float on.
+constexpr std::size_t origin_floats = 8;
 
 const float* find_origins(const Job& job, Scratch<float>& scratch) {
   float* origins = scratch.reserve(job.groups.pillars * origin_floats);
   if (job.plan.format.needs_mean) {
-    find_means(job, 3, origins, origin_floats);
+    // A fourth sum is free, and makes the other three one vector addition.
+    find_means(job, std::min(job.plan.format.fields, 4U), origins, origin_floats);
   } else {
     std::fill_n(origins, job.groups.pillars * origin_floats, 0.0F);
   }
   const Grid& grid = job.plan.grid;
   for (std::uint32_t pillar = 0; pillar < job.groups.pillars; ++pillar) {
     const Point centre = grid.centre(grid.cell(job.groups.keys[pillar]));
-    std::memcpy(origins + pillar * origin_floats + 3, &centre, sizeof centre);
+    std::memcpy(origins + pillar * origin_floats + 4, &centre, sizeof centre);
   }
   return origins;
 }
 
-void write_channels(const Job& job, Scratch<float>& scratch) {
+/// `decorate(point, origin, channels)` works out one slot, as float32.
+template <typename Count, typename Decorate>
+void write_slots(const Job& job, const float* origins, Count channels, const Decorate decorate) {
   const Format format = job.plan.format;
-  const float* origins = find_origins(job, scratch);
-  const std::uint8_t* plane_of = job.plan.planes.data();
-  const std::uint32_t pitch = format.fields + derived_planes;
-  const auto slot_of = [&format, voxels = job.voxels](const Placement& to) {
-    return voxels + std::size_t{to.pillar} * format.row_bytes + to.slot * format.slot_bytes;
+  const auto slot_of = [voxels = job.voxels, row_bytes = std::size_t{format.row_bytes},
+                        slot_bytes = std::size_t{format.slot_bytes}](Placement to) {
+    return voxels + to.pillar * row_bytes + to.slot * slot_bytes;
   };
-  Padder padder(job);
-  Stage planes;
-  Stage channels{};
+  Padder pad(job);
+  Stage floats{};
   std::array<std::uint16_t, stage_floats + most_lanes> halves;
-
-  const std::size_t longest = stage_floats / std::max(pitch, format.channels);
-  job.for_each_run(longest, [&](const Reader& reader, Placements run) {
-    padder.open(run);
-    gather_rows(reader, run, format.fields, planes.data(), pitch);
-    for (std::size_t i = 0; i < run.size(); ++i) {
-      float* point = &planes[i * pitch];
-      const float* origin = origins + run[i].pillar * origin_floats;
-      derive({point[0], point[1], point[2]}, {origin[0], origin[1], origin[2]},
-             {origin[3], origin[4], origin[5]}, format.needs_distances, point + format.fields, 1);
+  job.for_each_run([&](const Reader& reader, Placements run) {
+    pad(run);
+    if (!format.half) {
+      for_each_point(reader, run, format.fields, slot_of,
+                     [=](const float* point, Placement to, std::byte* slot) {
+                       decorate(point, origins + to.pillar * origin_floats,
+                                reinterpret_cast<float*>(slot));
+                     });
+      return;
     }
+    for_each_point(reader, run, format.fields, slot_of,
+                   [=, next = floats.data()](const float* point, Placement to, std::byte*) mutable {
+                     decorate(point, origins + to.pillar * origin_floats, next);
+                     next += channels;
+                   });
+    to_half(floats.data(), run.size() * channels, halves.data());
     for (std::size_t i = 0; i < run.size(); ++i) {
-      float* to =
-          format.half ? &channels[i * format.channels] : reinterpret_cast<float*>(slot_of(run[i]));
-      const float* point = &planes[i * pitch];
-#pragma GCC unroll 4
-      for (std::uint32_t c = 0; c < format.channels; ++c) to[c] = point[plane_of[c]];
-    }
-    if (!format.half) return;
-    to_half(channels.data(), run.size() * format.channels, halves.data());
-    for (std::size_t i = 0; i < run.size(); ++i) {
-      std::memcpy(slot_of(run[i]), &halves[i * format.channels], format.slot_bytes);
+      std::memcpy(slot_of(run[i]), &halves[i * channels], channels * sizeof halves[0]);
     }
   });
+}
+
+[[gnu::always_inline]] inline void derive_from(const float* point, const float* origin,
+                                               bool with_distances, float* derived) {
+  derive({point[0], point[1], point[2]}, {origin[0], origin[1], origin[2]},
+         {origin[4], origin[5], origin[6]}, with_distances, derived, 1);
+}
+
+/// Where the channels are the first planes in order, a slot never leaves the registers.
+template <std::uint32_t fields, std::uint32_t derived>
+bool write_first_planes(const Job& job, const float* origins) {
+  const Format& format = job.plan.format;
+  if (!format.planes_in_order || format.fields != fields || format.channels != fields + derived)
+    return false;
+  write_slots(job, origins, Known<fields + derived>{},
+              [](const float* point, const float* origin, float* to) {
+                std::array<float, derived_planes> planes;
+                derive_from(point, origin, false, planes.data());
+                std::memcpy(to, point, fields * sizeof(float));
+#pragma GCC unroll 8
+                for (std::uint32_t c = 0; c < derived; ++c) to[fields + c] = planes[c];
+              });
+  return true;
+}
+
+void write_channels(const Job& job, Scratch<float>& scratch) {
+  const float* origins = find_origins(job, scratch);
+  // pointpillars and openpcdet, with the usual numbers of fields.
+  if (write_first_planes<4, 5>(job, origins) || write_first_planes<4, 6>(job, origins) ||
+      write_first_planes<5, 5>(job, origins) || write_first_planes<5, 6>(job, origins)) {
+    return;
+  }
+  const Format format = job.plan.format;
+  const std::uint8_t* plane_of = job.plan.planes.data();
+  write_slots(job, origins, format.channels,
+              [=](const float* point, const float* origin, float* to) {
+                std::array<float, derived_planes> derived;
+                derive_from(point, origin, format.needs_distances, derived.data());
+#pragma GCC unroll 4
+                for (std::uint32_t c = 0; c < format.channels; ++c) {
+                  const std::uint32_t plane = plane_of[c];
+                  to[c] = plane < format.fields ? point[plane] : derived[plane - format.fields];
+                }
+              });
 }
 
 }  // namespace
@@ -226,7 +290,7 @@ void Emitter::write_voxels(const Plan& plan, const Batch& batch, std::uint32_t f
   if (groups.pillars == 0 || format.rows == Rows::none) return;
   const std::size_t offset = format.rows == Rows::points ? to.first_kept * format.slot_bytes
                                                          : to.first_row * format.row_bytes;
-  const Job job{plan, batch, frame, groups, to.buffers.voxels.data() + offset};
+  const Job job{plan, batch, frame, groups, to.buffers.voxels.data() + offset, to.zeroed};
   if (format.rows == Rows::points) {
     write_points(job, offsets_);
   } else if (format.rows == Rows::mean) {
@@ -255,6 +319,7 @@ void write_rows(const Plan& plan, std::uint32_t frame, const Groups& groups,
   const std::size_t unused = format.max_pillars - groups.pillars;
   std::fill_n(coords, 4 * unused, -1);
   std::fill_n(counts, unused, 0);
+  if (to.zeroed) return;
   std::memset(out.voxels.data() + (to.first_row + groups.pillars) * format.row_bytes, 0,
               unused * format.row_bytes);
 }

@@ -16,6 +16,8 @@ struct Destination {
   const Buffers& buffers;
   std::size_t first_row = 0;
   std::size_t first_kept = 0;
+  /// Whether the buffers hold only zeros, so that padding need not be written.
+  bool zeroed = false;
 
   /// Moves on to the frame after this one.
   void skip(const Format& format, const Groups& groups) {

@@ -77,14 +77,21 @@ void read_groups(const Plan& plan, const Result& compact, std::uint32_t frame,
   if (kept != groups.stats.kept) refuse_compact("num_points disagrees with frame ", frame);
 }
 
-void place_in_order(std::uint32_t first_point, cpu::Groups& groups) {
-  std::uint32_t pillar = 0;
-  std::uint32_t slot = 0;
-  for (std::uint32_t i = 0; i < groups.stats.kept; ++i) {
-    groups.placements[i] = {first_point + i, pillar, slot};
-    const std::uint32_t is_last = slot + 1 == groups.counts[pillar] ? 1 : 0;
-    pillar += is_last;
-    slot = (slot + 1) & (is_last - 1);
+/// Most pillars have no more points than this, so placing them in such steps spares a branch.
+constexpr std::uint32_t placement_step = 8;
+
+/// Writes up to `placement_step` placements too many.
+void place_in_order(std::uint32_t point, cpu::Groups& groups) {
+  cpu::Placement* next = groups.placements;
+  for (std::uint32_t pillar = 0; pillar < groups.pillars; ++pillar) {
+    const std::uint32_t count = groups.counts[pillar];
+    for (std::uint32_t first = 0; first < count; first += placement_step) {
+#pragma GCC unroll 8
+      for (std::uint32_t i = 0; i < placement_step; ++i)
+        next[first + i] = {point + first + i, pillar, first + i};
+    }
+    next += count;
+    point += count;
   }
 }
 
@@ -118,7 +125,8 @@ void write_map(std::span<const std::int32_t> map, std::uint32_t pillars, std::ui
 
 }  // namespace
 
-Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& allocator) {
+Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& allocator,
+              bool zeroed) {
   const DefaultFloatMode mode;
   const Plan plan = make_plan(spec);
   const Format& format = plan.format;
@@ -137,13 +145,13 @@ Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& 
   const bool has_slots = format.rows == Rows::slots;
   const Batch batch = has_slots ? kept_points(packed, compact) : Batch{};
   cpu::Destination from{out};
-  cpu::Destination to{out};
+  cpu::Destination to{.buffers = out, .zeroed = zeroed};
   std::size_t first_point = 0;
 
   for (std::uint32_t frame = 0; frame < extent.frames; ++frame) {
     const Stats& stats = compact.stats[frame];
     const std::uint32_t pillars = std::min<std::int64_t>(stats.pillars_found, format.max_pillars);
-    cpu::Groups groups{placements.reserve(has_slots ? stats.kept : 0),
+    cpu::Groups groups{placements.reserve(has_slots ? stats.kept + placement_step : 0),
                        keys.reserve(pillars),
                        counts.reserve(pillars),
                        nullptr,

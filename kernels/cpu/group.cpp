@@ -16,12 +16,17 @@ class DenseTable {
  public:
   DenseTable(std::uint32_t* slots, std::uint64_t* keys) : slots_(slots), keys_(keys) {}
 
-  void prepare(const Hits& hits) { hits_ = &hits; }
+  void prepare(const Hits& hits, const Runs& runs) {
+    for (std::uint32_t run = 0; run < runs.count; ++run) {
+      run_keys_[run] = hits.cell[0][runs.start[run]];
+      __builtin_prefetch(slots_ + run_keys_[run], 1);
+    }
+  }
 
-  /// The pillar of a hit's cell. A new cell takes number `found`, and adds one to it.
-  std::uint32_t pillar(std::uint32_t hit, std::uint32_t& found) {
+  /// The pillar of a run's cell. A new cell takes number `found`, and adds one to it.
+  std::uint32_t pillar(std::uint32_t run, std::uint32_t& found) {
     // Whether a point opens a pillar is close to a coin toss, so there is no branch on it.
-    const std::uint32_t key = hits_->cell[0][hit];
+    const std::uint32_t key = run_keys_[run];
     const std::uint32_t known = slots_[key];
     const std::uint32_t is_new = known == 0 ? 1 : 0;
     keys_[found] = key;
@@ -38,7 +43,7 @@ class DenseTable {
  private:
   std::uint32_t* slots_;
   std::uint64_t* keys_;
-  const Hits* hits_ = nullptr;
+  std::array<std::uint32_t, chunk_points> run_keys_;
 };
 
 /// Open addressing, at most half full. A slot's key is that of its pillar.
@@ -47,20 +52,21 @@ class HashedTable {
   HashedTable(const Grid& grid, std::uint32_t* slots, std::uint32_t size, std::uint64_t* keys)
       : grid_(grid), slots_(slots), size_(size), keys_(keys) {}
 
-  void prepare(const Hits& hits) {
+  void prepare(const Hits& hits, const Runs& runs) {
     const auto& [x, y, z] = hits.cell;
     const bool narrow = has_narrow_keys(grid_);
-    for (std::uint32_t hit = 0; hit < hits.count; ++hit) {
-      hit_keys_[hit] = narrow ? x[hit] : grid_.key({x[hit], y[hit], z[hit]});
-      homes_[hit] = home_slot(hit_keys_[hit], size_);
-      __builtin_prefetch(slots_ + homes_[hit], 1);
+    for (std::uint32_t run = 0; run < runs.count; ++run) {
+      const std::uint32_t hit = runs.start[run];
+      run_keys_[run] = narrow ? x[hit] : grid_.key({x[hit], y[hit], z[hit]});
+      homes_[run] = home_slot(run_keys_[run], size_);
+      __builtin_prefetch(slots_ + homes_[run], 1);
     }
   }
 
-  std::uint32_t pillar(std::uint32_t hit, std::uint32_t& found) {
-    const std::uint64_t key = hit_keys_[hit];
+  std::uint32_t pillar(std::uint32_t run, std::uint32_t& found) {
+    const std::uint64_t key = run_keys_[run];
     keys_[found] = key;
-    for (std::uint32_t slot = homes_[hit];; slot = slot + 1 == size_ ? 0 : slot + 1) {
+    for (std::uint32_t slot = homes_[run];; slot = slot + 1 == size_ ? 0 : slot + 1) {
       // An empty slot stands for the next pillar, whose key matches, so only collisions branch.
       const std::uint32_t known = slots_[slot];
       const std::uint32_t is_new = known == 0 ? 1 : 0;
@@ -80,7 +86,7 @@ class HashedTable {
   std::uint32_t* slots_;
   std::uint32_t size_;
   std::uint64_t* keys_;
-  std::array<std::uint64_t, chunk_points> hit_keys_;
+  std::array<std::uint64_t, chunk_points> run_keys_;
   std::array<std::uint32_t, chunk_points> homes_;
 };
 
@@ -98,8 +104,11 @@ void locate_chunk(const Grid& grid, const Reader& reader, std::uint32_t begin, s
 
   alignas(64) std::array<std::array<float, 4>, chunk_points + most_lanes> staged;
   std::fill_n(&staged[count], most_lanes, std::array<float, 4>{});
-  if (plain && source.point_step >= 16) {
-    for (std::uint32_t i = 0; i < count; ++i) std::memcpy(&staged[i], source.point(begin + i), 16);
+  if (plain && source.point_step >= 16 && source.row_padding == 0) {
+    const std::byte* point = source.point(begin);
+#pragma GCC unroll 4
+    for (std::uint32_t i = 0; i < count; ++i, point += source.point_step)
+      std::memcpy(&staged[i], point, 16);
     locate(grid, staged[0].data(), count, first, source.min_range, hits);
     return;
   }
@@ -121,29 +130,40 @@ void locate_chunk(const Grid& grid, const Reader& reader, std::uint32_t begin, s
   hits.too_close = close_points;
 }
 
-/// Gives each hit its pillar and slot.
-template <bool with_map, typename Table>
-void place(const Format& format, const Hits& hits, std::uint32_t first_point, Table& table,
-           Groups& groups) {
-  const std::uint32_t max_points = format.max_points;
-  const std::uint32_t max_pillars = format.max_pillars;
-  const std::uint32_t count = hits.count;
+/// Asks for a chunk of points, which then arrives while the one before it is looked up.
+[[gnu::always_inline]] inline void prefetch(const Source& source, std::uint32_t begin,
+                                            std::uint32_t points) {
+  if (begin >= points) return;
+  const std::byte* first = source.point(begin);
+  const std::size_t bytes =
+      std::size_t{std::min(chunk_points, points - begin)} * std::min(source.point_step, 32U);
+  for (std::size_t offset = 0; offset < bytes; offset += 64)
+    __builtin_prefetch(first + offset, 0, 2);
+}
+
+/// Gives each run its pillar and first slot.
+template <typename Table>
+void look_up(const Hits& hits, Table& table, Runs& runs, Groups& groups) {
+  const std::uint32_t count = runs.count;
   std::uint32_t* const counts = groups.counts;
   std::uint32_t found = groups.stats.pillars_found;
-  Placement* next = groups.placements + groups.stats.kept;
-
-  table.prepare(hits);
+  table.prepare(hits, runs);
   std::fill_n(counts + found, count, 0);
-  for (std::uint32_t hit = 0; hit < count; ++hit) {
-    const std::uint32_t point = hits.point[hit];
-    const std::uint32_t pillar = table.pillar(hit, found);
-    const std::uint32_t slot = counts[pillar]++;
-    *next = {point, pillar, slot};
-    next += static_cast<int>(slot < max_points) & static_cast<int>(pillar < max_pillars);
-    if (with_map && pillar < max_pillars) groups.pillar_of_point[point - first_point] = pillar;
+  for (std::uint32_t run = 0; run < count; ++run) runs.pillar[run] = table.pillar(run, found);
+  for (std::uint32_t run = 0; run < count; ++run) {
+    const std::uint32_t pillar = runs.pillar[run];
+    const std::uint32_t slot = counts[pillar];
+    counts[pillar] = slot + runs.start[run + 1] - runs.start[run];
+    runs.slot[run] = slot;
   }
   groups.stats.pillars_found = found;
-  groups.stats.kept = next - groups.placements;
+}
+
+void map_points(const Format& format, const Hits& hits, const Hits::Column& pillars,
+                std::uint32_t first_point, std::int32_t* map) {
+  for (std::uint32_t hit = 0; hit < hits.count; ++hit) {
+    if (pillars[hit] < format.max_pillars) map[hits.point[hit] - first_point] = pillars[hit];
+  }
 }
 
 void apply_caps(const Format& format, std::int64_t inside, Groups& groups) {
@@ -162,18 +182,25 @@ void apply_caps(const Format& format, std::int64_t inside, Groups& groups) {
 template <typename Table>
 void group_frame(const Plan& plan, const Batch& batch, std::uint32_t frame, Table table,
                  Groups& groups) {
-  const auto place_hits = plan.format.point_map ? place<true, Table> : place<false, Table>;
   if (plan.format.point_map) std::fill_n(groups.pillar_of_point, batch.points_in(frame), -1);
   groups.stats = {};
   std::int64_t inside = 0;
-  Hits hits;
+  Hits hits{};
+  Runs runs{};
+  Hits::Column pillars;
   for (const Source& source : batch.sources_of(frame)) {
     const std::uint32_t points = source.used_points();
     groups.stats.points += points;
     for (std::uint32_t begin = 0; begin < points; begin += chunk_points) {
       locate_chunk(plan.grid, batch.reader(source), begin, std::min(chunk_points, points - begin),
                    hits);
-      place_hits(plan.format, hits, batch.starts[frame].point, table, groups);
+      find_runs(plan.grid, hits, runs);
+      prefetch(source, begin + chunk_points, points);
+      look_up(hits, table, runs, groups);
+      groups.stats.kept +=
+          place_runs(plan.format, hits, runs, pillars, groups.placements + groups.stats.kept);
+      if (plan.format.point_map)
+        map_points(plan.format, hits, pillars, batch.starts[frame].point, groups.pillar_of_point);
       groups.stats.non_finite += hits.non_finite;
       groups.stats.too_close += hits.too_close;
       inside += hits.count;

@@ -16,7 +16,7 @@ struct Placement {
 /// One frame's points sorted into pillars: what grouping hands to emitting. Each array has room
 /// for an element a point.
 struct Groups {
-  /// One for each kept point, in input order.
+  /// One for each kept point, in input order. Grouping needs room for a vector more.
   Placement* placements;
   /// Each pillar's cell, and its number of kept points.
   std::uint64_t* keys;

@@ -93,6 +93,70 @@ void locate_lanes(const Grid& grid, const float* points, std::uint32_t count, st
   hits.too_close = finite_points - usable_points;
 }
 
+HWY_INLINE Ints load(const std::uint32_t* from) {
+  return hn::LoadU(IntTag(), reinterpret_cast<const std::int32_t*>(from));
+}
+
+void find_runs_lanes(const Grid& grid, const Hits& hits, Runs& runs) {
+  const FloatTag d;
+  const IntTag di;
+  const std::size_t columns = has_narrow_keys(grid) ? 1 : 3;
+  const Ints lanes = hn::Iota(di, 0);
+  const auto lane_before = hn::IndicesFromVec(di, hn::Max(lanes - hn::Set(di, 1), hn::Zero(di)));
+  const std::uint32_t count = hits.count;
+  std::size_t found = 0;
+  for (std::uint32_t i = 0; i < count; i += hn::Lanes(d)) {
+    auto differs = lanes == hn::Zero(di);
+    for (std::size_t column = 0; column < columns; ++column) {
+      const Ints cells = load(&hits.cell[column][i]);
+      differs = hn::Or(differs, cells != hn::TableLookupLanes(cells, lane_before));
+    }
+    const Ints numbers = lanes + hn::Set(di, i);
+    const Mask starts = hn::RebindMask(d, hn::And(differs, numbers < hn::Set(di, count)));
+    append(numbers, starts, &runs.start[found]);
+    found += hn::CountTrue(d, starts);
+    std::array<std::uint8_t, 8> bits{};
+    hn::StoreMaskBits(d, starts, bits.data());
+    runs.start_bits[i / hn::Lanes(d)] = bits[0] | bits[1] << 8U;
+  }
+  runs.start[found] = count;
+  runs.count = found;
+}
+
+std::uint32_t place_runs_lanes(const Format& format, const Hits& hits, const Runs& runs,
+                               Hits::Column& pillars, Placement* placements) {
+  const IntTag di;
+  const hn::RebindToUnsigned<IntTag> du;
+  const Ints lanes = hn::Iota(di, 0);
+  const Ints one = hn::Set(di, 1);
+  const Ints lanes_so_far = (hn::Set(di, 2) << lanes) - one;
+  const Ints max_points = hn::Set(di, format.max_points);
+  const Ints max_pillars = hn::Set(di, format.max_pillars);
+  const std::uint32_t count = hits.count;
+  std::size_t run = 0;
+  std::size_t kept = 0;
+  for (std::uint32_t i = 0; i < count; i += hn::Lanes(di)) {
+    // A hit's run is the last one that starts at or before its lane.
+    const std::uint32_t bits = runs.start_bits[i / hn::Lanes(di)];
+    const auto started = hn::PopulationCount(hn::BitCast(du, hn::Set(di, bits) & lanes_so_far));
+    const auto run_of = hn::IndicesFromVec(di, hn::BitCast(di, started) - one);
+    const Ints numbers = lanes + hn::Set(di, i);
+    const Ints pillar = hn::TableLookupLanes(load(&runs.pillar[run]), run_of);
+    const Ints slot =
+        numbers + hn::TableLookupLanes(load(&runs.slot[run]) - load(&runs.start[run]), run_of);
+    run += std::popcount(bits);
+
+    const auto keep =
+        hn::And(numbers < hn::Set(di, count), hn::And(slot < max_points, pillar < max_pillars));
+    hn::StoreU(pillar, di, reinterpret_cast<std::int32_t*>(&pillars[i]));
+    hn::StoreInterleaved3(hn::Compress(load(&hits.point[i]), keep), hn::Compress(pillar, keep),
+                          hn::Compress(slot, keep), di,
+                          reinterpret_cast<std::int32_t*>(placements + kept));
+    kept += hn::CountTrue(di, keep);
+  }
+  return kept;
+}
+
 // Highway's own conversion truncates on instruction sets that have none in hardware.
 void to_half_lanes(const float* values, std::size_t count, std::uint16_t* halves) {
   const FloatTag d;
@@ -130,6 +194,8 @@ namespace pillarize::cpu {
 
 // NOLINTBEGIN(readability-identifier-naming)
 HWY_EXPORT(locate_lanes);
+HWY_EXPORT(find_runs_lanes);
+HWY_EXPORT(place_runs_lanes);
 HWY_EXPORT(to_half_lanes);
 HWY_EXPORT(target_name);
 // NOLINTEND(readability-identifier-naming)
@@ -137,6 +203,15 @@ HWY_EXPORT(target_name);
 void locate(const Grid& grid, const float* points, std::uint32_t count, std::uint32_t first,
             float min_range, Hits& hits) {
   HWY_DYNAMIC_DISPATCH(locate_lanes)(grid, points, count, first, min_range, hits);
+}
+
+void find_runs(const Grid& grid, const Hits& hits, Runs& runs) {
+  HWY_DYNAMIC_DISPATCH(find_runs_lanes)(grid, hits, runs);
+}
+
+std::uint32_t place_runs(const Format& format, const Hits& hits, const Runs& runs,
+                         Hits::Column& pillars, Placement* placements) {
+  return HWY_DYNAMIC_DISPATCH(place_runs_lanes)(format, hits, runs, pillars, placements);
 }
 
 void to_half(const float* values, std::size_t count, std::uint16_t* halves) {

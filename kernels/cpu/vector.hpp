@@ -5,7 +5,8 @@
 #include <cstdint>
 #include <string_view>
 
-#include "core/grid.hpp"
+#include "core/plan.hpp"
+#include "cpu/groups.hpp"
 
 /// The loops that run in vector registers. Highway picks the instruction set at run time.
 namespace pillarize::cpu {
@@ -33,6 +34,25 @@ inline bool has_narrow_keys(const Grid& grid) { return grid.key_bits < 32; }
 /// `most_lanes`, and numbers them from `first`.
 void locate(const Grid& grid, const float* points, std::uint32_t count, std::uint32_t first,
             float min_range, Hits& hits);
+
+/// Neighbouring hits in one cell, which look it up once. A run ends with its vector at the latest.
+struct Runs {
+  /// Each run's first hit, and then the number of hits.
+  Hits::Column start;
+  /// The run's pillar, and the slot of its first hit.
+  Hits::Column pillar, slot;
+  std::uint32_t count;
+  /// For each vector of hits, a bit for each that starts a run.
+  std::array<std::uint16_t, chunk_points> start_bits;
+};
+
+/// Sets the starts of the runs.
+void find_runs(const Grid& grid, const Hits& hits, Runs& runs);
+
+/// Writes a placement for each hit within the caps, and up to `most_lanes` more of no meaning.
+/// Returns their number, and leaves every hit's pillar in `pillars`.
+std::uint32_t place_runs(const Format& format, const Hits& hits, const Runs& runs,
+                         Hits::Column& pillars, Placement* placements);
 
 /// Rounds to float16, saturating. Both arrays must reach to a multiple of `most_lanes`.
 void to_half(const float* values, std::size_t count, std::uint16_t* halves);

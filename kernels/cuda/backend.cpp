@@ -66,6 +66,12 @@ class CudaBackend final : public Backend {
 
   [[nodiscard]] std::size_t workspace_bytes() const override { return launcher_.workspace_bytes(); }
 
+  [[nodiscard]] std::size_t pooled_bytes() const override {
+    std::size_t bytes = pinned_.bytes_held() + staging_.bytes_held();
+    for (const auto& [stream, pool] : results_.items()) bytes += pool.bytes_held();
+    return bytes;
+  }
+
  private:
   /// One owning call, and the memory that it holds.
   struct Call {

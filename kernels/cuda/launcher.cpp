@@ -4,7 +4,6 @@
 #include <array>
 #include <bit>
 #include <cstring>
-#include <ranges>
 
 #include "core/extent.hpp"
 
@@ -33,8 +32,8 @@ std::size_t hashed_slots(std::size_t points) {
 /// Which of `kernel_fields` suits the plan.
 std::size_t kernel_for(const Plan& plan) {
   const auto found = std::ranges::find(kernel_fields, plan.format.fields);
-  const bool in_order = std::ranges::equal(plan.planes, std::views::iota(0U, plan.format.channels));
-  return found != kernel_fields.end() && in_order && !plan.format.needs_distances
+
+  return found != kernel_fields.end() && plan.format.planes_in_order && !plan.format.needs_distances
              ? found - kernel_fields.begin()
              : 0;
 }

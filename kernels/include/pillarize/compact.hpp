@@ -17,6 +17,9 @@ namespace pillarize {
 /// `compact` may come from anywhere: types, shapes, counts and indices are checked against `spec`
 /// first, and a mismatch is an InvalidArgument. Each tensor's `data` must hold what its shape says,
 /// aligned for its type. The result shares no memory with it.
-Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& allocator);
+///
+/// With `zeroed`, the allocator's block holds only zeros, so padding need not be written.
+Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& allocator,
+              bool zeroed = false);
 
 }  // namespace pillarize

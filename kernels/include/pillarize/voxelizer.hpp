@@ -82,6 +82,8 @@ class Voxelizer {
   [[nodiscard]] Device device() const;
   /// Scratch memory held on the voxelizer's device, without staged points and results.
   [[nodiscard]] std::size_t workspace_bytes() const;
+  /// All its memory: the workspace, and its pools with the results that came from them.
+  [[nodiscard]] std::size_t bytes_held() const;
 
  private:
   struct State;
