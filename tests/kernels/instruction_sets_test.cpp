@@ -1,0 +1,37 @@
+// The vector code, on every instruction set that this processor has.
+
+#include <hwy/targets.h>
+
+#include <memory>
+#include <mutex>
+
+#include "support/implementation.hpp"
+
+namespace pillarize::test {
+namespace {
+
+std::vector<Implementation> instruction_sets() {
+  std::vector<Implementation> all;
+  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    const auto make = [target](const Spec& spec) -> Voxelize {
+      const auto voxelizer = std::make_shared<Voxelizer>(spec, Device::cpu());
+      return [=](std::span<const Frame> frames) {
+        static std::mutex one_at_a_time;
+        const std::scoped_lock lock(one_at_a_time);
+        hwy::SetSupportedTargetsForTest(target);
+        const std::shared_ptr<void> restore(nullptr,
+                                            [](void*) { hwy::SetSupportedTargetsForTest(0); });
+        EXPECT_EQ(describe(Device::cpu()), "cpu (" + std::string(hwy::TargetName(target)) + ")");
+        return (*voxelizer)(frames);
+      };
+    };
+    all.push_back({hwy::TargetName(target), false, make});
+  }
+  return all;
+}
+
+INSTANTIATE_TEST_SUITE_P(InstructionSets, Contract, testing::ValuesIn(instruction_sets()),
+                         testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace pillarize::test
