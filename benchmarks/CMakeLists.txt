@@ -1,6 +1,9 @@
 find_package(benchmark CONFIG REQUIRED)
 
-pillarize_add(kernels PILLARIZE_IO)
-pillarize_add(cli PILLARIZE_CLI)
-pillarize_add(service PILLARIZE_CLIENT AND PILLARIZE_SERVER)
-pillarize_add(ops PILLARIZE_CLIENT AND PILLARIZE_SERVER)
+add_subdirectory(kernels)
+if(PILLARIZE_CLIENT AND PILLARIZE_SERVER)
+  add_subdirectory(service)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/ops/CMakeLists.txt)
+    add_subdirectory(ops)
+  endif()
+endif()

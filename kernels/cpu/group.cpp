@@ -130,17 +130,6 @@ void locate_chunk(const Grid& grid, const Reader& reader, std::uint32_t begin, s
   hits.too_close = close_points;
 }
 
-/// Asks for a chunk of points, which then arrives while the one before it is looked up.
-[[gnu::always_inline]] inline void prefetch(const Source& source, std::uint32_t begin,
-                                            std::uint32_t points) {
-  if (begin >= points) return;
-  const std::byte* first = source.point(begin);
-  const std::size_t bytes =
-      std::size_t{std::min(chunk_points, points - begin)} * std::min(source.point_step, 32U);
-  for (std::size_t offset = 0; offset < bytes; offset += 64)
-    __builtin_prefetch(first + offset, 0, 2);
-}
-
 /// Gives each run its pillar and first slot.
 template <typename Table>
 void look_up(const Hits& hits, Table& table, Runs& runs, Groups& groups) {
@@ -195,7 +184,6 @@ void group_frame(const Plan& plan, const Batch& batch, std::uint32_t frame, Tabl
       locate_chunk(plan.grid, batch.reader(source), begin, std::min(chunk_points, points - begin),
                    hits);
       find_runs(plan.grid, hits, runs);
-      prefetch(source, begin + chunk_points, points);
       look_up(hits, table, runs, groups);
       groups.stats.kept +=
           place_runs(plan.format, hits, runs, pillars, groups.placements + groups.stats.kept);

@@ -20,6 +20,7 @@ if(NOT PILLARIZE_CUDA)
   return()
 endif()
 target_sources(kernels_test PRIVATE streams_test.cpp)
+target_include_directories(kernels_test PRIVATE ${PROJECT_SOURCE_DIR}/examples/cpp)
 target_sources(every_float_test PRIVATE every_float.cu)
 
 # The kernel's PTX: as we build it, the same under a user's fast-math, and with fast-math alone.

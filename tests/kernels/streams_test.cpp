@@ -9,6 +9,7 @@
 #include "support/device_memory.hpp"
 #include "support/environment.hpp"
 #include "support/reference.hpp"
+#include "tensorrt.hpp"
 
 namespace pillarize::test {
 namespace {
@@ -110,6 +111,41 @@ TEST_F(CudaStreams, ScatterCanBeCaptured) {
   synchronize(gpu);
   EXPECT_TRUE(
       std::ranges::equal(copy_to(Device::cpu(), canvas).values<float>(), std::array{0, 0, 1, 0}));
+  cudaGraphExecDestroy(graph);
+}
+
+/// Stands in for a TensorRT encoder whose one feature is a pillar's first value.
+struct FirstValueEncoder {
+  bool setTensorAddress(const char* name, void* address) {
+    return (tensors[name] = address) != nullptr;
+  }
+
+  bool enqueueV3(Stream stream) {
+    return cudaMemcpy2DAsync(tensors.at("pillar_features"), 4, tensors.at("input_features"),
+                             32 * 9 * 4, 4, 40'000, cudaMemcpyDeviceToDevice,
+                             stream) == cudaSuccess;
+  }
+
+  std::map<std::string, void*> tensors;
+};
+
+TEST_F(CudaStreams, TheTensorRtExampleFillsTheCanvas) {
+  std::vector<float> points{1, 0.1F, 0, 50, -3, 0};
+  std::int32_t live = 1;
+  const Tensor on_gpu = copy_to(gpu, Tensor{points.data(), ScalarType::float32, {2, 3}});
+  const Tensor count = copy_to(gpu, Tensor{&live, ScalarType::int32, {1}});
+  Cloud cloud = Cloud::packed(on_gpu.values<const float>(), {"x", "y", "z"}, gpu);
+  cloud.live_points = count.values<std::int32_t>().data();
+  FirstValueEncoder encoder;
+  FrontEnd front_end(encoder, 1);
+  cudaGraphExec_t graph = capture([&] { front_end.enqueue(cloud, streams[0]); });
+  ASSERT_EQ(cudaGraphLaunch(graph, streams[0]), cudaSuccess);
+  synchronize(gpu);
+
+  std::vector<float> expected(480 * 480);
+  expected[240 * 480 + 243] = 1;
+  EXPECT_TRUE(
+      std::ranges::equal(copy_to(Device::cpu(), front_end.canvas()).values<float>(), expected));
   cudaGraphExecDestroy(graph);
 }
 

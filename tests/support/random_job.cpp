@@ -11,6 +11,7 @@
 
 #include "pillarize/spec_keys.hpp"
 #include "pillarize/sweeps.hpp"
+#include "support/reference.hpp"
 
 namespace pillarize::test {
 namespace {
@@ -85,7 +86,7 @@ Spec draw_spec(Dice& dice) {
 
 void store(std::byte* at, ScalarType type, double value) {
   const auto put = [&](auto number) { std::memcpy(at, &number, size_of(type)); };
-  if (type == ScalarType::float16) return put(static_cast<_Float16>(value));
+  if (type == ScalarType::float16) return put(static_cast<Half>(value));
   if (type == ScalarType::float32) return put(static_cast<float>(value));
   if (type == ScalarType::float64) return put(value);
   put(std::abs(value) < 1e18 ? static_cast<std::int64_t>(value) : -1);

@@ -47,7 +47,7 @@ long double read_value(const std::byte* at, ScalarType type) {
     case ScalarType::uint64:
       return as(std::uint64_t{});
     case ScalarType::float16:
-      return as(_Float16{});
+      return as(Half{});
     case ScalarType::float32:
       return as(float{});
     default:
@@ -178,8 +178,7 @@ Tensor own_voxels(const ResolvedSpec& spec, Values voxels, std::int64_t rows) {
   if (spec.dtype == ScalarType::float32) return own(std::move(voxels), spec.dtype, shape);
   std::vector<std::uint16_t> halves(voxels.size());
   std::ranges::transform(voxels, halves.begin(), [](float value) {
-    return std::bit_cast<std::uint16_t>(
-        static_cast<_Float16>(std::clamp(value, -65504.0F, 65504.0F)));
+    return std::bit_cast<std::uint16_t>(static_cast<Half>(std::clamp(value, -65504.0F, 65504.0F)));
   });
   return own(std::move(halves), spec.dtype, shape);
 }

@@ -11,6 +11,13 @@
 
 namespace pillarize::test {
 
+/// The compiler's own float16.
+#ifdef __aarch64__
+using Half = __fp16;
+#else
+using Half = _Float16;
+#endif
+
 /// The contract as one plain loop, which shares no arithmetic with the library.
 Result reference(const Spec& spec, std::span<const Frame> frames);
 
