@@ -119,3 +119,7 @@ def test_two_nodes_convert_2000_scans_though_a_worker_is_killed(run_python, isol
     rows = [row for row in pq.read_table(tmp_path / "out").to_pylist() if not row["error"]]
     assert len(rows) == 2000
     assert {Path(row["path"]).name: checksum(to_result(row)) for row in rows} == expected
+
+
+def test_an_actor_uses_a_gpu_only_if_ray_gives_it_one(run_python, gpu, isolated):
+    run_python(Path(__file__).with_name("ray_gpu_script.py"), prefix=isolated)
