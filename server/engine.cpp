@@ -1,11 +1,10 @@
 #include "server/engine.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "pillarize/service_error.hpp"
+#include "proto/cores.hpp"
 #include "server/checks.hpp"
 #include "server/log.hpp"
 
@@ -21,8 +20,7 @@ int worker_count(const Config& config) {
   if (config.workers > 0) return config.workers;
   // One each to upload, run and download, and one to spare.
   if (config.device.is_cuda()) return 4;
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? std::min(CPU_COUNT(&cores), 16) : 16;
+  return std::min(wire::cores(), 16);
 }
 
 Budget shared_out(std::size_t total) { return {total, std::max<std::size_t>(total / shares, 1)}; }

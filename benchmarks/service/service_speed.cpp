@@ -50,15 +50,21 @@ std::vector<Frame> copy_into(Client& client, std::vector<Frame> frames) {
 
 void time_case(const Case& one, const std::vector<Path>& paths, Device device) {
   const Workload work(one.spec, one.points);
-  Child bare({"bare_grpc", std::to_string(work.dense_bytes()), std::to_string(work.request_bytes()),
-              std::to_string(one.pause.count())});
-  const Latency floor{std::stod(bare.answer()), std::stod(bare.answer())};
+  const auto time_bare = [&](const std::string& kind) {
+    Child bare({"bare_grpc", kind, std::to_string(work.dense_bytes()),
+                std::to_string(work.request_bytes()), std::to_string(one.pause.count())});
+    return Latency{std::stod(bare.answer()), std::stod(bare.answer())};
+  };
+  const Latency plain = time_bare("plain");
+  const Latency tuned = time_bare("tuned");
   const auto print = [&](const std::string& path, const Latency& latency, double compute_ms) {
-    std::printf("| %s | %s | %.3f | %.3f | %.1f | %.3f |\n", one.name.c_str(), path.c_str(),
-                latency.p50_ms, latency.p99_ms, floor.p50_ms / latency.p50_ms, compute_ms);
+    std::printf("| %s | %s | %.3f | %.3f | %.1f | %.1f | %.3f |\n", one.name.c_str(), path.c_str(),
+                latency.p50_ms, latency.p99_ms, plain.p50_ms / latency.p50_ms,
+                tuned.p50_ms / latency.p50_ms, compute_ms);
     std::fflush(stdout);
   };
-  print("bare gRPC", floor, 0);
+  print("bare gRPC, plain", plain, 0);
+  print("bare gRPC, tuned", tuned, 0);
 
   for (const Path& path : paths) {
     Client client(path.address, one.spec, path.options);
@@ -128,8 +134,8 @@ void run(const std::string& device_name, const std::string& word) {
 
   std::cout << "Server on " << describe_server(tcp.address).device << ", "
             << std::thread::hardware_concurrency() << " cores\n\n"
-            << "| Case | Path | p50 ms | p99 ms | Times sooner | Server compute ms |\n"
-            << "|---|---|---|---|---|---|\n";
+            << "| Case | Path | p50 ms | p99 ms | x plain | x tuned | Server compute ms |\n"
+            << "|---|---|---|---|---|---|---|\n";
   const Spec openpcdet = merge(raw, {.layout = Layout::openpcdet});
   for (const Case& one : std::vector<Case>{{"raw", raw},
                                            {"openpcdet", openpcdet},

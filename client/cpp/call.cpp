@@ -52,6 +52,7 @@ Call::Call(Connections& connections, const ResolvedSpec& spec, v1::VoxelizeReque
     if (link_slot_) return;
   }
 
+  prepare_blank();
   // gRPC can hold a request's bytes past the call's end, so it never gets the caller's own.
   wire::gather(
       points_, [](const wire::Piece& piece) { return piece.owner != nullptr; },
@@ -69,6 +70,21 @@ Reply Call::finish() {
   v1::VoxelizeReply header;
   const auto tensors = wire::parse_reply(received.parts(), header, connections_.allocator());
   return from_grpc(header, tensors);
+}
+
+void Call::prepare_blank() {
+  // Only layouts with slots have padding enough. An eighth more covers most frames' differences.
+  const ResolvedSpec& spec = *expected_.spec;
+  if (spec.layout == Layout::mean || spec.layout == Layout::dynamic) return;
+  const std::size_t guess =
+      std::min(connections_.restored_bytes() / 8 * 9, expected_.capacity.total_bytes);
+  expected_.zeroed = Blank::pays(guess);
+  if (expected_.zeroed) blank_.emplace(connections_.allocator(), guess);
+}
+
+Block Call::allocate_restored(std::size_t bytes) {
+  connections_.note_restored(bytes);
+  return blank_ ? blank_->take(bytes) : connections_.allocator()(bytes);
 }
 
 grpc::ByteBuffer Call::message() {
@@ -110,7 +126,8 @@ Reply Call::reply_of(const v1::VoxelizeReply& header, const wire::TensorPieces& 
   if (header.id() != options_.id) throw ServiceError("the server has answered another request");
   const Device device = transport == Transport::device_memory ? options_.output : Device::cpu();
   const v1::Timings& timings = header.timings();
-  return {wire::decode(header, tensors, expected_, connections_.allocator(), device),
+  const Allocator allocator = [this](std::size_t bytes) { return allocate_restored(bytes); };
+  return {wire::decode(header, tensors, expected_, allocator, device),
           header.id(),
           transport,
           {.decode = std::chrono::nanoseconds(timings.decode_ns()),

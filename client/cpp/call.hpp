@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 
+#include "client/cpp/blank.hpp"
 #include "client/cpp/connections.hpp"
 #include "proto/reply.hpp"
 
@@ -23,6 +24,8 @@ class Call {
   Reply finish();
 
  private:
+  void prepare_blank();
+  Block allocate_restored(std::size_t bytes);
   grpc::ByteBuffer message();
   std::optional<Reply> from_shared_memory();
   std::optional<Reply> from_stream();
@@ -36,6 +39,7 @@ class Call {
   wire::Expected expected_;
   v1::VoxelizeRequest header_;
   wire::Pieces points_;
+  std::optional<Blank> blank_;
 
   std::shared_ptr<LocalLink> link_;
   std::shared_ptr<LocalLink::Slot> link_slot_;

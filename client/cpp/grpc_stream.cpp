@@ -1,5 +1,7 @@
 #include "client/cpp/grpc_stream.hpp"
 
+#include <grpcpp/alarm.h>
+
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
@@ -9,7 +11,7 @@
 namespace pillarize::sdk {
 namespace {
 
-enum class Event : std::uintptr_t { started = 1, written, read, finished };
+enum class Event : std::uintptr_t { started = 1, woken, written, read, finished };
 
 void* tag_of(Event event) { return reinterpret_cast<void*>(event); }
 
@@ -26,23 +28,27 @@ struct GrpcStream::State {
   std::unique_ptr<grpc::GenericClientAsyncReaderWriter> call;
   grpc::ByteBuffer incoming;
   grpc::Status status;
+  /// Hands a write to the thread, since starting one copies much of it into the socket.
+  grpc::Alarm alarm;
 
   std::mutex mutex;
   std::condition_variable changed;
   std::deque<grpc::ByteBuffer> unsent;
   std::deque<std::shared_ptr<Slot>> unanswered;
-  /// Starting the call counts as a write.
+  /// Starting the call, and waking the thread, count as writes.
   bool writing = true;
   /// Nothing more will be answered.
   bool ended = false;
   /// gRPC has let go of the call.
   bool closed = false;
 
-  void write_next() {
-    if (writing || ended || unsent.empty()) return;
-    writing = true;
-    call->Write(unsent.front(), tag_of(Event::written));
+  void write_next(std::unique_lock<std::mutex>& lock) {
+    writing = !ended && !unsent.empty();
+    if (!writing) return;
+    const grpc::ByteBuffer request = unsent.front();
     unsent.pop_front();
+    lock.unlock();
+    call->Write(request, tag_of(Event::written));
   }
 
   void read_next(bool ok) {
@@ -57,14 +63,15 @@ struct GrpcStream::State {
   }
 
   void handle(Event event, bool ok) {
+    std::unique_lock lock(mutex);
     switch (event) {
       case Event::started:
         read_next(ok);
         [[fallthrough]];
+      case Event::woken:
       case Event::written:
         // After a failed write no other may start. The read that fails with it ends the stream.
-        writing = !ok;
-        write_next();
+        if (ok) write_next(lock);
         break;
       case Event::read:
         ok = ok && !unanswered.empty();
@@ -82,7 +89,6 @@ struct GrpcStream::State {
   void run() {
     void* tag = nullptr;
     for (bool ok = false; queue.Next(&tag, &ok); changed.notify_all()) {
-      const std::lock_guard lock(mutex);
       handle(static_cast<Event>(reinterpret_cast<std::uintptr_t>(tag)), ok);
     }
     const std::lock_guard lock(mutex);
@@ -118,7 +124,9 @@ std::shared_ptr<GrpcStream::Slot> GrpcStream::send(const grpc::ByteBuffer& reque
   if (state_->ended) return nullptr;
   state_->unsent.push_back(request);
   state_->unanswered.push_back(std::make_shared<Slot>());
-  state_->write_next();
+  if (!std::exchange(state_->writing, true)) {
+    state_->alarm.Set(&state_->queue, gpr_inf_past(GPR_CLOCK_MONOTONIC), tag_of(Event::woken));
+  }
   return state_->unanswered.back();
 }
 

@@ -1,6 +1,7 @@
 #include <cstring>
 #include <random>
 
+#include "client/cpp/blank.hpp"
 #include "harness.hpp"
 #include "pillarize/spec_keys.hpp"
 #include "proto/reply.hpp"
@@ -151,6 +152,27 @@ TEST_P(Replies, SizesAndIndicesAreCheckedBeforeTheyAreTrusted) {
   }
 }
 
+TEST_P(Replies, ZeroedMemoryGivesTheSameResult) {
+  const Allocator zeros = [pool = Pool()](std::size_t bytes) {
+    Block block = pool(bytes);
+    std::memset(block.get(), 0, bytes);
+    return block;
+  };
+  for (const Spec& changes :
+       {Spec{}, Spec{.layout = Layout::raw},
+        Spec{.max_pillars = 99, .dtype = ScalarType::float16, .fixed_shape = true}}) {
+    const ResolvedSpec resolved = resolve(merge(spec, changes));
+    const Result result =
+        Voxelizer(resolved.to_spec(), Device::cpu())(frames, {.compact = GetParam()});
+    v1::VoxelizeReply header;
+    header.set_compact(GetParam());
+    const wire::TensorPieces tensors = wire::encode(result, header);
+    EXPECT_TRUE(
+        same(wire::decode(header, tensors, {&resolved, 2, capacity(resolved, frames), true}, zeros),
+             reference(resolved.to_spec(), frames)));
+  }
+}
+
 TEST_P(Replies, DamageGivesAResultOrAServiceError) {
   std::mt19937 random(7);
   int refused = 0;
@@ -164,6 +186,19 @@ TEST_P(Replies, DamageGivesAResultOrAServiceError) {
     }
   }
   EXPECT_GT(refused, 0);
+}
+
+TEST(Blank, GivesZerosWhetherOrNotItGuessedTheSize) {
+  const Allocator dirty = [pool = Pool()](std::size_t bytes) {
+    Block block = pool(bytes);
+    std::memset(block.get(), 0xCD, bytes);
+    return block;
+  };
+  constexpr std::ptrdiff_t guess = (30 << 20) + 1;
+  for (const std::ptrdiff_t bytes : {guess, guess + 1}) {
+    const Block block = sdk::Blank(dirty, guess).take(bytes);
+    EXPECT_EQ(std::memcmp(block.get(), std::string(bytes, 0).data(), bytes), 0);
+  }
 }
 
 TEST(Log, AClientsTextStaysText) {
