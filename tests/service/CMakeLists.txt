@@ -15,7 +15,7 @@ add_dependencies(service_harness pillarize-probe pillarize-server)
 
 pillarize_test(service_tests
   SOURCES client_test.cpp codec_test.cpp limits_test.cpp plain_stub_test.cpp process_test.cpp
-          shared_memory_test.cpp
+          shared_memory_test.cpp tsan_grpc.cpp
   LIBRARIES service_harness nlohmann_json::nlohmann_json)
 add_dependencies(service_tests busy_client)
 

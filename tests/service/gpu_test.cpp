@@ -3,10 +3,12 @@
 #include <cuda_runtime_api.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <deque>
 #include <future>
 
 #include "harness.hpp"
+#include "server/engine.hpp"
 #include "support/device_memory.hpp"
 #include "support/environment.hpp"
 
@@ -114,6 +116,32 @@ TEST_F(Gpu, RunningOutOfDeviceMemoryFailsOnlyThatRequest) {
   EXPECT_EQ(large(scan.frame(), to_gpu).voxels.shape[0], 40'000);
   server->signal(SIGTERM);
   EXPECT_EQ(server->wait(), 0);
+}
+
+/// Has a kernel write its result to an address that is not mapped, which poisons the context.
+bool survives_a_real_fault() {
+  bool reported = false;
+  const TestServer server({.device = Device::cuda(), .workers = 1}, [&] { reported = true; });
+  const Scan scan(1000);
+  Client client(server.local, kitti);
+  const Reply before = client(scan.frame());
+  const CallOptions astray{.output = Device::cuda(), .allocator = [](std::size_t) {
+                             return Block(Block(), reinterpret_cast<std::byte*>(256));
+                           }};
+  server.server->engine().submit({
+      .decode = [&](auto&) { return server::Job{resolve(kitti), {scan.frame()}, astray}; },
+      .done = [](const server::Outcome&) {},
+      .may_block = true,
+  });
+  return reported && scan.gives(before) &&
+         testing::Value([&] { check_health(server.tcp); }, testing::Throws<Unavailable>()) &&
+         testing::Value([&] { client(scan.frame()); }, testing::Throws<Unavailable>());
+}
+
+TEST_F(Gpu, AFatalErrorFailsHealthAndLetsTheServerStop) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(std::_Exit(survives_a_real_fault() ? 0 : 1), testing::ExitedWithCode(0),
+              "cannot be used again");
 }
 
 TEST_F(Gpu, AGpuThatIsNotThereIsNamed) {
