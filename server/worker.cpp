@@ -36,7 +36,7 @@ void Worker::trim() {
   std::size_t bytes = 0;
   std::int64_t kept = 0;
   voxelizers_.remove_if([&](const Voxelizer& voxelizer) {
-    const std::size_t with_this = bytes + voxelizer.workspace_bytes();
+    const std::size_t with_this = bytes + voxelizer.bytes_held();
     if (kept == limits_.workspaces || std::cmp_greater(with_this, limits_.workspace_bytes)) {
       return true;
     }

@@ -12,6 +12,9 @@ namespace {
 /// About what one core can clear while a scan crosses the fastest network.
 constexpr std::size_t bytes_per_thread = std::size_t{12} << 20U;
 
+/// Below this, padding that is written in the cache as the points arrive costs no more.
+constexpr std::size_t least_bytes = std::size_t{8} << 20U;
+
 /// The caller and gRPC need the others.
 std::size_t spare_threads() {
   static const auto count = static_cast<std::size_t>(std::clamp(wire::cores() / 2 - 1, 0, 4));
@@ -20,7 +23,7 @@ std::size_t spare_threads() {
 
 }  // namespace
 
-bool Blank::pays(std::size_t bytes) { return bytes >= bytes_per_thread / 4 && spare_threads() > 0; }
+bool Blank::pays(std::size_t bytes) { return bytes >= least_bytes && spare_threads() > 0; }
 
 Blank::Blank(Allocator allocator, std::size_t bytes)
     : allocator_(std::move(allocator)), bytes_(bytes), block_(allocator_(bytes)) {
