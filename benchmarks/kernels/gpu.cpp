@@ -106,8 +106,11 @@ void time_case(benchmark::State& state, const Stopwatch& watch, const Case& job)
   const std::vector<Frame>& largest = *std::ranges::max_element(batches, {}, points_in);
   const test::CallerBuffers out(voxelizer, largest);
   const auto batch = [&](std::size_t i) -> const auto& { return batches[i % batches.size()]; };
+  // Like the peers, it is timed without stats.
+  Buffers tensors = out.buffers();
+  tensors.stats = {};
   const auto ours = [&](std::size_t i) {
-    voxelizer.voxelize_async(batch(i), out.buffers(), watch.stream);
+    voxelizer.voxelize_async(batch(i), tensors, watch.stream);
   };
   const std::size_t calls = points_in(largest) > 1'000'000 ? 12 : 120;
   const auto frames = static_cast<double>(largest.size());

@@ -78,7 +78,7 @@ class CudaBackend final : public Backend {
     const Plan& plan;
     const CallOptions& options;
     Device output;
-    Block points{}, mailbox{}, block{}, padded{}, packed{};
+    Block points{}, block{}, padded{}, packed{};
     Buffers buffers{};
     Extent extent{};
     std::vector<Stats> stats{};
@@ -93,6 +93,15 @@ class CudaBackend final : public Backend {
     if (call.options.allocator) return call.options.allocator(bytes);
     if (!call.output.is_cuda()) return pinned_(bytes);
     return results_.find(stream_id(call.options.stream), Pool::Kind::device, device_)(bytes);
+  }
+
+  /// Host memory that the kernel writes directly, so that one wait brings the counts as well.
+  std::span<Stats> mailbox(std::size_t frames) {
+    if (frames > mailbox_frames_) {
+      mailbox_ = pinned_(frames * sizeof(Stats));
+      mailbox_frames_ = frames;
+    }
+    return {reinterpret_cast<Stats*>(mailbox_.get()), frames};
   }
 
   /// Copies host points to the device, each cloud keeping its alignment.
@@ -120,8 +129,7 @@ class CudaBackend final : public Backend {
   void run(Call& call, const Batch& batch) {
     Plan& plan = padded_plan_ = call.plan;
     if (plan.format.rows == Rows::points) plan.format.rows = Rows::slots;
-    call.mailbox = pinned_(batch.frames() * sizeof(Stats));
-    const std::span stats(reinterpret_cast<Stats*>(call.mailbox.get()), batch.frames());
+    const std::span<Stats> stats = mailbox(batch.frames());
     const Extent largest = largest_extent(plan, batch);
     const std::size_t roomy_rows = roomy_bytes / (plan.format.row_bytes + 20);
 
@@ -176,6 +184,8 @@ class CudaBackend final : public Backend {
   /// Memory that is idle again when a call returns, and so can serve any stream.
   Pool staging_;
   PerStream<Pool> results_;
+  Block mailbox_;
+  std::size_t mailbox_frames_ = 0;
   Batch staged_;
   Plan padded_plan_{};
   std::size_t rows_a_frame_ = 0;

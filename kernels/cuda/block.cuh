@@ -40,9 +40,9 @@ struct Share {
         shared(block),
         frame(launch.frames == 1 ? 0 : launch.frame_of_block[blockIdx.x]) {
     const std::uint32_t block_tile = blockIdx.x * launch.tiles_per_block;
-    const std::uint32_t offset = warp() * launch.tiles_per_warp;
+    const std::uint32_t offset = warp() * launch.tiles_per_warp + min(warp(), launch.spare_tiles);
     const std::uint32_t end_tile =
-        block_tile + min(offset + launch.tiles_per_warp, launch.tiles_per_block);
+        block_tile + offset + launch.tiles_per_warp + (warp() < launch.spare_tiles);
     first_point = (block_tile + offset) * 32 + lane();
     end_point = min(end_tile, (frame_start() + slice().points + 31) / 32) * 32;
     marks = launch.marks != nullptr ? launch.marks + block_tile + offset

@@ -34,6 +34,9 @@ __device__ __forceinline__ void emit_pillars(const Launch& launch, const Shared&
   const std::uint32_t turns = shared.turn_starts[size_classes];
   // Wide teams have the longest turns. They come first, and are dealt to all blocks in turn.
   std::uint32_t turn = warp() * gridDim.x + blockIdx.x;
+  // Every other round goes backwards, so the warps that began with the least get the next.
+  const std::uint32_t all_warps = gridDim.x * warps();
+  std::uint32_t stride = 2 * turn + 1;
   if (turn >= turns) return;
   Turn next = take_turn(launch, shared, turn);
   do {
@@ -42,7 +45,8 @@ __device__ __forceinline__ void emit_pillars(const Launch& launch, const Shared&
     const Group group =
         team.member < pillar.groups ? launch.groups[pillar.segment + team.member] : Group{};
     const std::uint64_t key = pillar.row >= 0 ? key_in(launch, pillar.slot) : 0;
-    turn += gridDim.x * warps();
+    stride = 2 * all_warps - stride;
+    turn += stride;
     if (turn < turns) next = take_turn(launch, shared, turn);
 
     const Cell cell = launch.grid.cell(key);

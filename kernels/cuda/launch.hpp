@@ -128,7 +128,9 @@ struct Launch {
 
   std::uint32_t frames;
   std::uint32_t first_frame;
-  std::uint32_t tiles_per_block, tiles_per_warp;
+  std::uint32_t tiles_per_block;
+  /// Each warp's tiles, and how many warps take one more.
+  std::uint32_t tiles_per_warp, spare_tiles;
   /// 2^44 / tiles_per_block, rounded up, which turns a tile into its block without a division.
   std::uint64_t blocks_per_tile;
   /// Rows from this one on are counted, but not written.

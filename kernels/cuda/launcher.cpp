@@ -149,7 +149,8 @@ void Launcher::deal_blocks(const Batch& batch, const Slice& slice) {
   launch.frames = slice.end_frame - slice.first_frame;
   launch.first_frame = slice.first_frame;
   launch.tiles_per_block = slice.tiles_per_block;
-  launch.tiles_per_warp = (slice.tiles_per_block + slice.warps - 1) / slice.warps;
+  launch.tiles_per_warp = slice.tiles_per_block / slice.warps;
+  launch.spare_tiles = slice.tiles_per_block % slice.warps;
   launch.blocks_per_tile = ((std::uint64_t{1} << 44U) - 1) / slice.tiles_per_block + 1;
   const std::uint32_t first_source = batch.starts[slice.first_frame].source;
   std::uint32_t block = 0;
