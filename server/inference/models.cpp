@@ -42,10 +42,9 @@ void describe(inference::ModelMetadataResponse::TensorMetadata& entry, std::stri
 
 /// For a ModelInput or a ModelOutput.
 void configure(auto& entry, const inference::ModelMetadataResponse::TensorMetadata& tensor) {
-  inference::DataType type{};
-  inference::DataType_Parse("TYPE_" + tensor.datatype(), &type);
   entry.set_name(tensor.name());
-  entry.set_data_type(type);
+  inference::DataType type{};
+  if (inference::DataType_Parse("TYPE_" + tensor.datatype(), &type)) entry.set_data_type(type);
   *entry.mutable_dims() = tensor.shape();
 }
 
