@@ -2,8 +2,6 @@
 
 import json
 import os
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,7 +9,7 @@ import grpc
 import numpy as np
 import pytest
 import tritonclient.grpc as triton
-from ops_support import GOLDEN_TENSORS, ROOT, digest
+from ops_support import GOLDEN_TENSORS, ROOT, digest, needs, run
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 import pillarize
@@ -64,12 +62,6 @@ def refusal(call, *arguments, **keywords):
     with pytest.raises(triton.InferenceServerException) as caught:
         call(*arguments, **keywords)
     return caught.value.status().removeprefix("StatusCode."), caught.value.message()
-
-
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=100, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def test_the_server_and_its_models_are_ready(client):
@@ -291,7 +283,7 @@ def test_the_example_is_the_one_in_the_docs_and_runs(served, tmp_path):
     assert printed == f"({pillars}, 32, 10) ({pillars}, 4)\n"
 
 
-@pytest.mark.skipif(not shutil.which("grpcurl"), reason="grpcurl is not installed")
+@needs("grpcurl")
 def test_grpcurl_needs_only_reflection(served):
     def call(method, request):
         name = f"inference.GRPCInferenceService/{method}"
@@ -304,7 +296,7 @@ def test_grpcurl_needs_only_reflection(served):
     assert reply["outputs"][0] == {"name": "voxels", "datatype": "FP32", "shape": ["1", "32", "4"]}
 
 
-@pytest.mark.skipif(not shutil.which("perf_analyzer"), reason="perf_analyzer is not installed")
+@needs("perf_analyzer")
 def test_perf_analyzer_measures_the_server(served, tmp_path):
     SCAN.tofile(tmp_path / "points")
     printed = run(
