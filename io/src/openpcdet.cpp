@@ -93,7 +93,7 @@ void read_fields(const Section& data, Config& config) {
   if (source != used && std::ranges::count(used, "time_lag") == 0) {
     // Unused, the column needs no promise that it holds a time lag.
     std::ranges::replace(source, "time_lag", "time");
-    config.columns = source;
+    config.columns = std::move(source);
   }
   config.spec.fields = used;
   if (encoding.flag("filter_sweeps", false)) {
