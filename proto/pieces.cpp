@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "pillarize/error.hpp"
+#include "proto/cores.hpp"
 
 namespace pillarize::wire {
 namespace {
@@ -19,6 +20,9 @@ enum WireType : std::uint8_t { varint = 0, fixed64 = 1, delimited = 2, fixed32 =
 
 /// What a blob counts for against max_header_bytes, which so bounds their number too.
 constexpr std::size_t blob_cost = 64;
+
+/// One core cannot use the memory's bandwidth, but less than this does not repay a thread.
+constexpr std::size_t copy_bytes_per_thread = std::size_t{4} << 20U;
 
 constexpr std::size_t aligned(std::size_t bytes) { return (bytes + 63) / 64 * 64; }
 
@@ -101,7 +105,8 @@ std::string tag_and_length(const Blob& blob) {
 }  // namespace
 
 std::vector<Blob> parse(Parts message, google::protobuf::MessageLite& header,
-                        std::initializer_list<int> blob_fields, const Allocator& allocator) {
+                        std::initializer_list<int> blob_fields, const Allocator& allocator,
+                        std::function<void()>* later) {
   struct Found {
     int field;
     Cursor start;
@@ -141,10 +146,20 @@ std::vector<Blob> parse(Parts message, google::protobuf::MessageLite& header,
   std::vector<Blob> blobs;
   blobs.reserve(found.size());
   std::byte* next = block.get();
-  for (auto& [field, start, size] : found) {
-    start.read(size, next);
+  for (const auto& [field, start, size] : found) {
     blobs.push_back({field, {{next, size}, block}});
     next += aligned(size);
+  }
+  auto copy = [sources = std::move(found), to = block.get()]() mutable {
+    for (auto& [field, start, size] : sources) {
+      start.read(size, to);
+      to += aligned(size);
+    }
+  };
+  if (later == nullptr) {
+    copy();
+  } else {
+    *later = std::move(copy);
   }
   return blobs;
 }
@@ -177,7 +192,14 @@ bool gather(Pieces& pieces, const std::function<bool(const Piece&)>& stays,
   std::byte* next = block.get();
   for (Piece* piece : moving) {
     const std::size_t size = piece->bytes.size();
-    std::memcpy(next, piece->bytes.data(), size);
+    const auto copy = [&](std::size_t offset, std::size_t part) {
+      std::memcpy(next + offset, piece->bytes.data() + offset, part);
+    };
+    if (size < 2 * copy_bytes_per_thread) {
+      copy(0, size);
+    } else {
+      Spread(size, copy_bytes_per_thread, copy).finish();
+    }
     *piece = {{next, size}, block};
     next += aligned(size);
   }

@@ -41,8 +41,11 @@ inline constexpr std::size_t max_header_bytes = std::size_t{2} << 20U;
 /// Parses all but the top-level `blob_fields` into `header`. Only then does it ask `allocator`, at
 /// most once, for a block, and copy the blobs there, each aligned to 64. They are returned in the
 /// order they came. Throws InvalidArgument, or ResourceExhausted past max_header_bytes.
+///
+/// Given `later`, it leaves the copy to that function, for which `message` and the blobs must last.
 std::vector<Blob> parse(Parts message, google::protobuf::MessageLite& header,
-                        std::initializer_list<int> blob_fields, const Allocator& allocator);
+                        std::initializer_list<int> blob_fields, const Allocator& allocator,
+                        std::function<void()>* later = nullptr);
 
 /// `header` followed by the blobs, which are borrowed.
 Pieces serialize(const google::protobuf::MessageLite& header, std::span<const Blob> blobs = {});

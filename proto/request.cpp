@@ -168,9 +168,11 @@ Pieces serialize_request(const v1::VoxelizeRequest& header, const Pieces& points
   return serialize(header, blobs);
 }
 
-Pieces parse_request(Parts message, v1::VoxelizeRequest& header, const Allocator& allocator) {
+Pieces parse_request(Parts message, v1::VoxelizeRequest& header, const Allocator& allocator,
+                     std::function<void()>* later) {
   Pieces points;
-  for (Blob& blob : parse(message, header, {v1::VoxelizeRequest::kPointsFieldNumber}, allocator)) {
+  for (Blob& blob :
+       parse(message, header, {v1::VoxelizeRequest::kPointsFieldNumber}, allocator, later)) {
     points.push_back(std::move(blob.piece));
   }
   return points;

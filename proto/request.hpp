@@ -23,7 +23,9 @@ Pieces encode(std::span<const Frame> frames, v1::VoxelizeRequest& header);
 Pieces serialize_request(const v1::VoxelizeRequest& header, const Pieces& points);
 
 /// Fills `header`, then returns each cloud's bytes, copied into one block of `allocator`.
-Pieces parse_request(Parts message, v1::VoxelizeRequest& header, const Allocator& allocator);
+/// `later` is as in parse().
+Pieces parse_request(Parts message, v1::VoxelizeRequest& header, const Allocator& allocator,
+                     std::function<void()>* later = nullptr);
 
 /// What a request asks for. Its clouds own their bytes, and have yet to pass capacity().
 struct Batch {

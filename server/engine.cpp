@@ -16,6 +16,9 @@ constexpr std::size_t shares = 4;
 /// What a decoded cloud's description is taken to occupy, for each of its fields.
 constexpr std::size_t bytes_per_field = 128;
 
+/// Points and result, together, of a job that takes some tens of microseconds.
+constexpr std::size_t small_job_bytes = std::size_t{1} << 20U;
+
 int worker_count(const Config& config) {
   if (config.workers > 0) return config.workers;
   // One each to upload, run and download, and one to spare.
@@ -151,8 +154,11 @@ void Engine::admit(Task& task) {
     return pool_(bytes);
   });
   const Capacity needed = check_batch(config_.limits, task.job.spec, task.job.frames);
+  const std::size_t message_bytes = task.job.load ? task.input_bytes : 0;
   task.input_bytes += description_bytes(task.job);
-  task.ticket->hold(task.input_bytes + result_bytes(task.job, needed));
+  const std::size_t bytes = task.input_bytes + result_bytes(task.job, needed);
+  task.ticket->hold(bytes + message_bytes);
+  task.request.may_block |= task.request.may_do_small_work && bytes <= small_job_bytes;
   // After the ticket, so that whoever closes the engine and then sees no ticket has missed none.
   if (!open_) throw Unavailable("the server is stopping");
   task.admitted = Clock::now();
@@ -175,7 +181,7 @@ void Engine::work() {
 }
 
 void Engine::run(std::unique_ptr<Task> task, Worker& worker) {
-  const auto started = Clock::now();
+  auto started = Clock::now();
   task->outcome.queue = started - task->admitted;
   try {
     if (destroying_) throw Unavailable("the server is stopping");
@@ -185,6 +191,9 @@ void Engine::run(std::unique_ptr<Task> task, Worker& worker) {
     if (task->request.abandoned && task->request.abandoned()) {
       task->outcome.status = {wire::Code::cancelled, "the client has gone"};
     } else {
+      if (task->job.load) std::exchange(task->job.load, nullptr)();
+      const auto loaded = Clock::now();
+      task->outcome.decode += loaded - std::exchange(started, loaded);
       task->outcome.result = compute(*task, worker);
     }
   } catch (...) {

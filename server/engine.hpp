@@ -28,6 +28,9 @@ struct Job {
   std::vector<Frame> frames{};
   /// Without an allocator, the result is in the engine's host memory and counts against its limit.
   CallOptions options{};
+  /// If set, it puts the points where the clouds view them, on the worker. That keeps the copy off
+  /// the transport's threads, and leaves the points in the cache that needs them.
+  std::function<void()> load{};
   /// A deadline that the message itself states.
   Clock::time_point deadline = Clock::time_point::max();
 };
@@ -46,6 +49,8 @@ struct Request {
   std::function<bool()> abandoned{};
   /// The calling thread has nothing else to do, so it may do the work and save two wake-ups.
   bool may_block = false;
+  /// It may do work that takes less time than those wake-ups would.
+  bool may_do_small_work = false;
 };
 
 /// Admission, limits, workers and metrics: all of serving that no transport changes.

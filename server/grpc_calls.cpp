@@ -29,13 +29,16 @@ Request request_of(grpc::CallbackServerContext& context, grpc::ByteBuffer& messa
   return {.client = context.peer(),
           .decode =
               [&](const Allocator& staging) {
-                const wire::Received received(message);
+                const auto received = std::make_shared<wire::Received>(message);
                 message.Clear();
-                return exchange.decode(received.parts(), staging);
+                Job job = exchange.decode(received->parts(), staging);
+                if (job.load) job.load = [received, load = std::move(job.load)] { load(); };
+                return job;
               },
           .done = std::move(done),
           .deadline = deadline_of(context),
-          .abandoned = [&context] { return context.IsCancelled(); }};
+          .abandoned = [&context] { return context.IsCancelled(); },
+          .may_do_small_work = true};
 }
 
 class UnaryCall : public grpc::ServerUnaryReactor {

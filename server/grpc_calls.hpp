@@ -18,7 +18,7 @@ class Exchange {
  public:
   virtual ~Exchange() = default;
 
-  /// As Request::decode. `message` lasts only for this call.
+  /// As Request::decode. `message` lasts for this call, and for the job's `load`.
   virtual Job decode(wire::Parts message, const Allocator& staging) = 0;
 
   /// A unary call gets here only if it has succeeded. On a stream, failures are replies too.

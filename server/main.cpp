@@ -34,6 +34,9 @@ void prepare_process() {
   // By default, malloc returns gRPC's read buffers to the kernel and faults them in for each frame.
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
   mallopt(M_TRIM_THRESHOLD, 32 << 20);
+  // Each arena keeps its own high-water mark, so with one for each thread memory creeps up for
+  // hours.
+  mallopt(M_ARENA_MAX, 2);
 }
 
 int serve(const Config& config, const sigset_t& stop_signals) {

@@ -15,13 +15,17 @@ class VoxelizeExchange : public Exchange {
   Job decode(wire::Parts message, const Allocator& staging) override {
     v1::VoxelizeRequest request;
     // A request that is refused its memory has been parsed, and its reply still echoes its id.
-    const wire::Pieces points = wire::parse_request(message, request, [&](std::size_t bytes) {
+    const Allocator after_id = [&](std::size_t bytes) {
       id_ = request.id();
       return staging(bytes);
-    });
+    };
+    std::function<void()> load;
+    const wire::Pieces points = wire::parse_request(message, request, after_id, &load);
     id_ = request.id();
     compact_ = request.compact();
-    return job_of(request, points, config_);
+    Job job = job_of(request, points, config_);
+    job.load = std::move(load);
+    return job;
   }
 
   wire::Pieces encode(const Outcome& outcome) override {

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <cstddef>
-#include <future>
-#include <vector>
 
 #include "pillarize/memory.hpp"
+#include "proto/cores.hpp"
 
 namespace pillarize::sdk {
 
@@ -24,8 +23,7 @@ class Blank {
   Allocator allocator_;
   std::size_t bytes_;
   Block block_;
-  /// Dropping them waits for them.
-  std::vector<std::future<void>> parts_;
+  wire::Spread clearing_;
 };
 
 }  // namespace pillarize::sdk
