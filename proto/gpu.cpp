@@ -34,23 +34,25 @@ Function* entry_point(const char* name) {
   return reinterpret_cast<Function*>(function);
 }
 
-#define PILLARIZE_ENTRY(member, function) \
-  decltype(function)* member = entry_point<decltype(function)>(#function)
+#define PILLARIZE_ENTRY(function) entry_point<decltype(function)>(#function)
 
 struct Driver {
-  PILLARIZE_ENTRY(error_text, cuGetErrorString);
-  PILLARIZE_ENTRY(get_context, cuCtxGetCurrent);
-  PILLARIZE_ENTRY(set_context, cuCtxSetCurrent);
-  PILLARIZE_ENTRY(granularity, cuMemGetAllocationGranularity);
-  PILLARIZE_ENTRY(create, cuMemCreate);
-  PILLARIZE_ENTRY(release, cuMemRelease);
-  PILLARIZE_ENTRY(export_handle, cuMemExportToShareableHandle);
-  PILLARIZE_ENTRY(import_handle, cuMemImportFromShareableHandle);
-  PILLARIZE_ENTRY(reserve, cuMemAddressReserve);
-  PILLARIZE_ENTRY(free, cuMemAddressFree);
-  PILLARIZE_ENTRY(map, cuMemMap);
-  PILLARIZE_ENTRY(unmap, cuMemUnmap);
-  PILLARIZE_ENTRY(set_access, cuMemSetAccess);
+  decltype(&cuGetErrorString) error_text = PILLARIZE_ENTRY(cuGetErrorString);
+  decltype(&cuCtxGetCurrent) get_context = PILLARIZE_ENTRY(cuCtxGetCurrent);
+  decltype(&cuCtxSetCurrent) set_context = PILLARIZE_ENTRY(cuCtxSetCurrent);
+  decltype(&cuMemGetAllocationGranularity) granularity =
+      PILLARIZE_ENTRY(cuMemGetAllocationGranularity);
+  decltype(&cuMemCreate) create = PILLARIZE_ENTRY(cuMemCreate);
+  decltype(&cuMemRelease) release = PILLARIZE_ENTRY(cuMemRelease);
+  decltype(&cuMemExportToShareableHandle) export_handle =
+      PILLARIZE_ENTRY(cuMemExportToShareableHandle);
+  decltype(&cuMemImportFromShareableHandle) import_handle =
+      PILLARIZE_ENTRY(cuMemImportFromShareableHandle);
+  decltype(&cuMemAddressReserve) reserve = PILLARIZE_ENTRY(cuMemAddressReserve);
+  decltype(&cuMemAddressFree) free = PILLARIZE_ENTRY(cuMemAddressFree);
+  decltype(&cuMemMap) map = PILLARIZE_ENTRY(cuMemMap);
+  decltype(&cuMemUnmap) unmap = PILLARIZE_ENTRY(cuMemUnmap);
+  decltype(&cuMemSetAccess) set_access = PILLARIZE_ENTRY(cuMemSetAccess);
 };
 
 const Driver& driver() {

@@ -24,9 +24,8 @@ class Child {
     std::vector<char*> words(command.size() + 1);
     std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
     std::array<int, 2> ends{};
-    if (::pipe(ends.data()) != 0 || (pid_ = ::fork()) < 0) {
-      throw std::runtime_error("cannot start " + command[0]);
-    }
+    pid_ = ::pipe(ends.data()) == 0 ? ::fork() : -1;
+    if (pid_ < 0) throw std::runtime_error("cannot start " + command[0]);
     if (pid_ == 0) {
       ::prctl(PR_SET_PDEATHSIG, SIGKILL);
       ::dup2(ends[1], STDOUT_FILENO);
