@@ -186,6 +186,8 @@ void LocalLink::read(google::protobuf::MessageLite& packet, wire::Descriptor* sh
 void LocalLink::deliver(v1::LocalReply packet, const wire::Descriptor& shared) {
   const std::shared_ptr<Slot> slot = std::move(unanswered_.front());
   unanswered_.pop_front();
+  // Nobody will read the result of an abandoned call, and its stream may be gone.
+  if (slot.use_count() == 1) slot->stream = nullptr;
   try {
     slot->region = slot->output ? loans_->take_result(packet, shared, *slot->output, slot->stream)
                                 : loans_->take_input(packet, shared);

@@ -56,6 +56,7 @@ struct RequestOptions {
   /// not, the call throws DeviceUnavailable, saying why.
   Device output{};
   /// The memory of a dropped device result is used again only after the work queued here so far.
+  /// It must outlive the result.
   Stream stream = nullptr;
   /// Any number, such as a time stamp. The reply echoes it.
   std::uint64_t id = 0;
