@@ -72,7 +72,8 @@ void spread(Scan& scan, std::mt19937& random) {
 /// Ten turns of the sensor, each a centimetre from the last.
 void tenfold(Scan& scan, std::mt19937& /*random*/) {
   const std::size_t points = scan.size();
-  for (std::size_t i = 0; i < 9 * points; ++i) scan.emplace_back(Row(scan[i]))[0] += 0.01F;
+  scan.reserve(10 * points);
+  for (std::size_t i = 0; i < 9 * points; ++i) scan.emplace_back(scan[i])[0] += 0.01F;
 }
 
 /// Records of `step` bytes with x, y and z first, and the other fields from `rest_at` on.

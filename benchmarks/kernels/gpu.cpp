@@ -141,11 +141,12 @@ void time_case(benchmark::State& state, const Stopwatch& watch, const Case& job)
       for (const Cloud& cloud : frame.clouds) bytes += cloud.data.size();
     }
   }
-  // The floor is one copy that reads and writes as many bytes in all.
+  // The floor is one copy that reads and writes as many bytes in all, in a graph because a copy
+  // takes longer to queue than to run.
   bytes /= batches.size();
   const Block scratch = Pool(Pool::Kind::device, gpu)(bytes + 512);
   state.counters["MB"] = static_cast<double>(bytes) / 1e6 / frames;
-  state.counters["floor"] = watch.time(calls, [&](std::size_t) {
+  state.counters["floor"] = watch.time_graph(12, [&](std::size_t) {
     check(cudaMemcpyAsync(scratch.get(), scratch.get() + (bytes / 512 + 1) * 256, bytes / 2,
                           cudaMemcpyDeviceToDevice, watch.stream));
   }) / frames;

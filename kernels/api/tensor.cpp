@@ -1,13 +1,11 @@
 #include "pillarize/tensor.hpp"
 
-#include <functional>
-#include <numeric>
-
 namespace pillarize {
 
 std::size_t Tensor::size() const {
-  return present() ? std::accumulate(shape.begin(), shape.end(), std::size_t{1}, std::multiplies{})
-                   : 0;
+  std::size_t size = present() ? 1 : 0;
+  for (const std::int64_t extent : shape) size *= extent;
+  return size;
 }
 
 std::span<std::byte> Tensor::bytes() const {

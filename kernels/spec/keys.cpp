@@ -39,10 +39,10 @@ std::size_t choose(std::string_view text, std::span<const std::string_view> choi
 
 template <typename Number>
 Number parse_number(std::string_view text, std::string_view kind) {
-  const std::string_view digits = text.substr(text.starts_with('+') ? 1 : 0);
-  const char* end = digits.data() + digits.size();
+  const char* begin = text.data() + (text.starts_with('+') ? 1 : 0);
+  const char* end = text.data() + text.size();
   Number number{};
-  const auto [stop, error] = std::from_chars(digits.data(), end, number);
+  const auto [stop, error] = std::from_chars(begin, end, number);
   if (error != std::errc{} || stop != end) refuse(quote(text), " is not ", kind);
   return number;
 }
@@ -122,9 +122,9 @@ template <auto member>
 constexpr Key key(std::string_view name, Form form, std::string_view help) {
   const auto set = [](Spec& spec, std::string_view key_name, std::string_view text) {
     const DefaultFloatMode mode;
-    typename std::remove_reference_t<decltype(spec.*member)>::value_type value{};
+    std::remove_reference_t<decltype(spec.*member)> value(std::in_place);
     try {
-      parse(trim(text), value);
+      parse(trim(text), *value);
     } catch (const InvalidArgument& error) {
       refuse(key_name, ": ", error.what());
     }

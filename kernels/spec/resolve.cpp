@@ -193,7 +193,7 @@ FieldValues resolve_values(const std::optional<FieldValues>& values, std::string
 }
 
 double resolve_distance(const std::optional<double>& distance, std::string_view key) {
-  if (distance && !(fits_float(*distance) && *distance >= 0)) {
+  if (distance && (!fits_float(*distance) || *distance < 0)) {
     refuse(key, ": ", *distance, " is not a finite distance of 0 or more");
   }
   return distance.value_or(0);

@@ -138,6 +138,9 @@ TEST_F(CudaStreams, TheTensorRtExampleFillsTheCanvas) {
   cloud.live_points = count.values<std::int32_t>().data();
   FirstValueEncoder encoder;
   FrontEnd front_end(encoder, 1);
+  // TensorRT wants one ordinary call before a capture.
+  front_end.enqueue(cloud, streams[0]);
+  synchronize(gpu);
   cudaGraphExec_t graph = capture([&] { front_end.enqueue(cloud, streams[0]); });
   ASSERT_EQ(cudaGraphLaunch(graph, streams[0]), cudaSuccess);
   synchronize(gpu);

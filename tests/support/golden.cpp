@@ -19,8 +19,8 @@ std::string read_file(const std::filesystem::path& path) {
 }
 
 std::int32_t GoldenAxis::cell(float value) const {
-  if (!(value >= edges.front() && value < edges.back())) return -1;
-  return std::ranges::upper_bound(edges, value) - edges.begin() - 1;
+  const bool inside = value >= edges.front() && value < edges.back();
+  return inside ? std::ranges::upper_bound(edges, value) - edges.begin() - 1 : -1;
 }
 
 Spec GoldenAxis::as_axis(std::size_t axis) const {

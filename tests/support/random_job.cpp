@@ -173,7 +173,7 @@ std::string Job::describe() const {
   for (const Frame& frame : frames) {
     text += "[ ";
     for (const Cloud& cloud : frame.clouds) text += std::to_string(cloud.size()) + " ";
-    text += "]";
+    text += ']';
   }
   return text;
 }
