@@ -53,5 +53,11 @@ TEST_P(EachDecoder, RefusesDamagedInputOrIsRightAboutIt) {
   EXPECT_LT(accepted, tries * 9 / 10);
 }
 
+TEST(Findings, AFieldWithoutANameAmongNamedOnesIsPassedOver) {
+  const std::vector<float> values{-50, 1, 2, 0, 0.5F};
+  const Job job{{.preset = "kitti"}, {Cloud::packed(values, {"", "x", "y", "z", "intensity"})}};
+  EXPECT_TRUE(decoders[0].run(bytes_of(request_for(job, false))));
+}
+
 }  // namespace
 }  // namespace pillarize::test

@@ -60,12 +60,13 @@ Values read_point(const ResolvedSpec& spec, const Cloud& cloud, std::size_t i, b
       cloud.row_step != 0 ? cloud.row_step : cloud.width * cloud.point_step;
   const std::byte* at =
       &cloud.data[i / cloud.width * row_step + i % cloud.width * cloud.point_step];
+  const bool unnamed = std::ranges::all_of(cloud.fields, &std::string::empty, &Field::name);
   Values point;
   std::array<double, 3> xyz{};
   for (std::size_t f = 0; f < spec.fields.size(); ++f) {
     const std::string& name = spec.fields[f];
     auto field = std::ranges::find(cloud.fields, name, &Field::name);
-    if (cloud.fields[0].name.empty() && f < cloud.fields.size()) field = cloud.fields.begin() + f;
+    if (unnamed && f < cloud.fields.size()) field = cloud.fields.begin() + f;
     if (field == cloud.fields.end() && name != "time_lag") {
       point.push_back(static_cast<float>(spec.fill.at(name)));
       continue;
