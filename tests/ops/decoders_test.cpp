@@ -24,7 +24,7 @@ void mutate(std::string& input, const std::string& other, std::mt19937& dice) {
       input[place] = "\x00\x01\x7F\x80\xFF"[dice() % 5];
       break;
     default:
-      input[place] = static_cast<char>(input[place] ^ (1U << dice() % 8));
+      input[place] = static_cast<char>(static_cast<unsigned>(input[place]) ^ (1U << dice() % 8));
   }
 }
 

@@ -14,7 +14,7 @@ namespace pillarize::test {
 namespace {
 
 constexpr std::size_t job_count = 64;
-constexpr server::Limits small_limits{.points = 4096, .frames = 16, .output_bytes = 1 << 19};
+constexpr server::Limits small_limits{.points = 4096, .frames = 16, .output_bytes = 500'000};
 
 const std::vector<Job>& jobs() {
   static const std::vector<Job> all = [] {
