@@ -1,6 +1,7 @@
 #include "pillarize/voxelizer.hpp"
 
 #include <mutex>
+#include <new>
 
 #include "core/backend.hpp"
 #include "core/extent.hpp"
@@ -92,9 +93,13 @@ Result Voxelizer::operator()(std::span<const Frame> frames, const CallOptions& o
   largest_extent(state.plan, state.batch);
 
   const Plan& plan = options.compact ? state.compact_plan : state.plan;
-  Result result = state.backend->voxelize(plan, state.batch, output, options);
-  result.grid_size = state.spec.grid_size;
-  return result;
+  try {
+    Result result = state.backend->voxelize(plan, state.batch, output, options);
+    result.grid_size = state.spec.grid_size;
+    return result;
+  } catch (const std::bad_alloc&) {
+    throw ResourceExhausted(concat("out of host memory for ", state.batch.points(), " points"));
+  }
 }
 
 Result Voxelizer::operator()(const Frame& frame, const CallOptions& options) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
-#include <new>
+
 #include <vector>
 
 #include "core/extent.hpp"

@@ -54,8 +54,9 @@ __device__ __forceinline__ void emit_pillars(const Launch& launch, const Shared&
       const std::uint32_t frame = launch.first_frame + (key >> launch.grid.key_bits);
       reinterpret_cast<uint4*>(launch.coords)[pillar.row] = {frame, cell.z, cell.y, cell.x};
     }
-    if (launch.format.rows != Rows::none)
+    if (launch.format.rows != Rows::none) {
       RowWriter<known_fields>(launch, team, pillar, space).write(group, cell);
+    }
     __syncwarp();
     if (team.member == 0 && pillar.slot != no_slot) empty_slot(launch, pillar.slot);
   } while (turn < turns);

@@ -1,7 +1,6 @@
 #include "cuda/launcher.hpp"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cstring>
 
@@ -17,6 +16,8 @@ constexpr std::uint32_t row_bytes_per_lane = 160;
 
 constexpr std::size_t hashed_slot_bytes = sizeof(Entry) + sizeof(std::uint64_t);
 
+/// A dense table spares an atomic for each group. It may take 8 MB a frame, where the points earn
+/// it.
 bool is_dense(const Grid& grid, std::size_t frames, std::size_t points) {
   return grid.key_bits <= 19 &&
          frames << grid.key_bits <= std::max<std::size_t>(1 << 20, 4 * points);
@@ -29,13 +30,10 @@ std::size_t hashed_slots(std::size_t points) {
   return std::min(2 * points + 1, (spare * points + (8U << 20U)) / hashed_slot_bytes);
 }
 
-/// Which of `kernel_fields` suits the plan.
-std::size_t kernel_for(const Plan& plan) {
-  const auto found = std::ranges::find(kernel_fields, plan.format.fields);
-
-  return found != kernel_fields.end() && plan.format.planes_in_order && !plan.format.needs_distances
-             ? found - kernel_fields.begin()
-             : 0;
+/// Which of `kernel_fields` suits the format.
+std::uint32_t kernel_for(const Format& format) {
+  const bool has_own = std::ranges::count(kernel_fields, format.fields) != 0;
+  return has_own && format.planes_in_order && !format.needs_distances ? format.fields : 0;
 }
 
 EmitSpace emit_space(const Format& format, bool planes_in_registers) {
@@ -199,7 +197,7 @@ void Launcher::enqueue(const Plan& plan, const Batch& batch, const Buffers& out,
   Launch& launch = launch_;
   launch.grid = plan.grid;
   launch.format = plan.format;
-  const std::uint32_t fields = kernel_fields[kernel_for(plan)];
+  const std::uint32_t fields = kernel_for(plan.format);
   launch.emit_space = emit_space(plan.format, fields != 0);
   launch.last_class = last_class(plan.format);
   launch.row_limit = row_limit;

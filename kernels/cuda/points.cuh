@@ -20,21 +20,21 @@ struct PointRef {
 /// Finds a point among `count` sources, from `first` on.
 __device__ __forceinline__ PointRef find_point(const Launch& launch, std::uint32_t point,
                                                std::uint32_t first, std::uint32_t count) {
-  const auto search = [&](const std::byte* tables) {
+  const auto search = [&](const std::byte* tables, std::uint32_t at, std::uint32_t left) {
     const auto* sources = reinterpret_cast<const Source*>(tables);
 #pragma unroll 1
-    for (; count > 1; count -= count / 2) {
-      if (sources[first + count / 2].first_point <= point) first += count / 2;
+    for (; left > 1; left -= left / 2) {
+      if (sources[at + left / 2].first_point <= point) at += left / 2;
     }
-    const Source& source = sources[first];
+    const Source& source = sources[at];
     const std::uint32_t index = point - source.first_point;
-    return PointRef{source.point(index), first,       source.direct_fields(),
+    return PointRef{source.point(index), at,          source.direct_fields(),
                     source.min_range,    source.wide, index < source.used_points()};
   };
   // Apart, so that the launch's own tables are read as constants, and one cloud's for nothing.
-  if (launch.tables.sources == 1) return first = 0, count = 1, search(launch.inline_tables);
-  return launch.tables.uploaded == nullptr ? search(launch.inline_tables)
-                                           : search(launch.tables.uploaded);
+  if (launch.tables.sources == 1) return search(launch.inline_tables, 0, 1);
+  if (launch.tables.uploaded == nullptr) return search(launch.inline_tables, first, count);
+  return search(launch.tables.uploaded, first, count);
 }
 
 __device__ __forceinline__ const std::byte* tables_of(const Launch& launch) {

@@ -78,12 +78,14 @@ __global__ void __launch_bounds__(most_warps * 32, 1)
   extern __shared__ uint4 dynamic_shared[];
   auto* space = reinterpret_cast<std::byte*>(dynamic_shared);
   const Share share(launch, shared, space);
-  const bool is_last_block = blockIdx.x == gridDim.x - 1;
+  // The chores go to the warp that is likeliest to have no points and no pillars.
+  const bool is_keeper = blockIdx.x == gridDim.x - 1 && warp() == warps() - 1;
 
   FrameCounts dropped{};
-  if (warp() == warps() - 1) {
-    clear(shared.sums);
-    if (is_last_block) clear(launch.exchange->frames), clear(launch.exchange->class_sizes);
+  if (warp() == warps() - 1) clear(shared.sums);
+  if (is_keeper) {
+    clear(launch.exchange->frames);
+    clear(launch.exchange->class_sizes);
   }
   const std::uint32_t last_place = count_groups(share, dropped);
   meet(launch, 0, [] {});
@@ -99,8 +101,7 @@ __global__ void __launch_bounds__(most_warps * 32, 1)
     complete_point_map(share);
     __syncthreads();
   }
-  if (is_last_block && warp() == warps() - 1 && lane() < launch.frames)
-    write_frame_totals(launch, shared, lane());
+  if (is_keeper && lane() < launch.frames) write_frame_totals(launch, shared, lane());
   emit_pillars<known_fields>(launch, shared, space);
   if (launch.format.fixed_shape) fill_unused_rows(launch, shared);
 }
