@@ -38,6 +38,8 @@ const char* __tsan_default_suppressions() {
          "called_from_lib:libabsl_graphcycles_internal.so\n"
          "called_from_lib:libabsl_synchronization.so\n"
          "race:libabsl_\n"
+         // gRPC copies strings of its own with our instantiation of this.
+         "race:basic_string*::_M_assign\n"
          // It asks whether a descriptor has been closed meanwhile, and takes either answer.
          "race:inode_of\n";
 }
