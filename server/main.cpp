@@ -39,6 +39,12 @@ void prepare_process() {
   mallopt(M_ARENA_MAX, 2);
 }
 
+/// Meanwhile it gives back the gaps in malloc's heaps, which would keep every page ever used.
+void await_stop(const sigset_t& stop_signals) {
+  const timespec period{.tv_sec = 5};
+  while (sigtimedwait(&stop_signals, nullptr, &period) < 0) malloc_trim(0);
+}
+
 int serve(const Config& config, const sigset_t& stop_signals) {
   std::atomic<bool> device_lost = false;
   const Server server(config, [&] {
@@ -54,8 +60,7 @@ int serve(const Config& config, const sigset_t& stop_signals) {
   if (!config.metrics.empty()) std::cout << "metrics on " << server.metrics_address() << '\n';
   std::cout.flush();
 
-  int signal = 0;
-  sigwait(&stop_signals, &signal);
+  await_stop(stop_signals);
   log::info("stopping");
   return device_lost ? 1 : 0;
 }
