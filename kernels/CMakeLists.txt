@@ -10,8 +10,9 @@ pillarize_library(kernels
 target_include_directories(pillarize_kernels PRIVATE .)
 target_link_libraries(pillarize_kernels PRIVATE hwy::hwy Threads::Threads)
 # SVE's vectors have no size, so they can be neither members nor operands of our shared formulas.
+# Without AVX3_DL, Highway 1.0.3 does not compile under -march=native on processors that have it.
 set_source_files_properties(cpu/vector.cpp PROPERTIES
-  COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+  COMPILE_DEFINITIONS "HWY_WANT_AVX3_DL;HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 target_compile_definitions(pillarize_kernels PUBLIC
   $<BUILD_INTERFACE:PILLARIZE_CUDA=$<BOOL:${PILLARIZE_CUDA}>>)
 

@@ -6,7 +6,7 @@ pillarize_test(kernels_test
   LIBRARIES pillarize_contract_tests hwy::hwy)
 get_source_file_property(targets ${kernels}/cpu/vector.cpp TARGET_DIRECTORY pillarize_kernels
   COMPILE_DEFINITIONS)
-set_source_files_properties(instruction_sets_test.cpp PROPERTIES COMPILE_DEFINITIONS ${targets})
+set_source_files_properties(instruction_sets_test.cpp PROPERTIES COMPILE_DEFINITIONS "${targets}")
 
 # Minutes on a CPU, so it is built but left for `scripts/test --slow`.
 add_executable(every_float_test every_float_test.cpp)
