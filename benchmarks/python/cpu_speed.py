@@ -4,7 +4,9 @@ PYTHONPATH=build/python python benchmarks/python/cpu_speed.py [WORD...]
 """
 
 import argparse
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +14,27 @@ import pillarize
 from harness import Times, print_heading, print_row, race, require, same_bytes, scans
 from peers import Spconv, decorate
 
+# Ours, the peer's and the floor's.
+Row = tuple[Times, Times, Times]
 
-def raw(name: str, preset: str, seconds: float, shuffled: bool = False) -> tuple[Times, Times]:
+
+def floor(out: pillarize.Result) -> Callable[[Any], None]:
+    """Only reads the points, and clears as many bytes as `voxels` has."""
+    blank = np.empty(out.voxels.nbytes, np.uint8)
+
+    def touch(frames: Any) -> None:
+        for frame in frames if isinstance(frames, list) else [frames]:
+            frame.view(np.int32).max()
+        blank.fill(0)
+
+    return touch
+
+
+def typical(voxelize: pillarize.Voxelizer, frames: list[np.ndarray]) -> pillarize.Result:
+    return sorted(map(voxelize, frames), key=lambda out: len(out.coords))[len(frames) // 2]
+
+
+def raw(name: str, preset: str, seconds: float, shuffled: bool = False) -> Row:
     spec = pillarize.Spec(preset, columns=pillarize.Spec(preset).fields)
     frames = scans(name)
     if shuffled:
@@ -22,11 +43,13 @@ def raw(name: str, preset: str, seconds: float, shuffled: bool = False) -> tuple
     for frame in frames:
         out = ours(frame)
         require(same_bytes([out.voxels, out.coords[:, 1:], out.num_points], theirs(frame)), name)
-    times = race({"ours": ours, "theirs": theirs}, frames, seconds)
-    return times["ours"], times["theirs"]
+    times = race(
+        {"ours": ours, "theirs": theirs, "floor": floor(typical(ours, frames))}, frames, seconds
+    )
+    return times["ours"], times["theirs"], times["floor"]
 
 
-def decorated(name: str, preset: str, seconds: float) -> tuple[Times, Times]:
+def decorated(name: str, preset: str, seconds: float) -> Row:
     """Against whichever of NumPy and PyTorch is faster."""
     import torch
 
@@ -41,11 +64,11 @@ def decorated(name: str, preset: str, seconds: float) -> tuple[Times, Times]:
     for frame in frames:
         for peer in peers.values():
             require(np.abs(ours(frame).voxels - np.asarray(peer(frame))).max() < 1e-4, name)
-    times = race({"ours": ours, **peers}, frames, seconds)
-    return times["ours"], min(times[peer] for peer in peers)
+    times = race({"ours": ours, "floor": floor(typical(ours, frames)), **peers}, frames, seconds)
+    return times["ours"], min(times[peer] for peer in peers), times["floor"]
 
 
-def two_threads(seconds: float) -> tuple[Times, Times]:
+def two_threads(seconds: float) -> Row:
     """Against our own single thread."""
     batch = (scans("KITTI") * 2)[:8]
     one, two = (pillarize.Voxelizer("kitti", threads=threads) for threads in (1, 2))
@@ -54,8 +77,8 @@ def two_threads(seconds: float) -> tuple[Times, Times]:
         same_bytes([a.voxels, a.coords, a.num_points], [b.voxels, b.coords, b.num_points]),
         "threads",
     )
-    times = race({"two": two, "one": one}, [batch], seconds)
-    return times["two"], times["one"]
+    times = race({"two": two, "one": one, "floor": floor(a)}, [batch], seconds)
+    return times["two"], times["one"], times["floor"]
 
 
 CASES = {
@@ -79,11 +102,11 @@ def main() -> None:
     parser.add_argument("words", nargs="*", help="run only the cases whose name has one of these")
     parser.add_argument("--seconds", type=float, default=0.5, help="for each side of a case")
     options = parser.parse_args()
-    print_heading("Case", "pillarize, µs p50 / p99", "spconv, µs p50 / p99", "Ratio")
+    print_heading("Case", "pillarize, µs p50 / p99", "spconv, µs p50 / p99", "Ratio", "Floor, µs")
     for name, run in CASES.items():
         if not options.words or any(word in name for word in options.words):
-            ours, theirs = run(seconds=options.seconds)
-            print_row(name, ours, theirs, f"{theirs.p50 / ours.p50:.2f}x")
+            ours, theirs, least = run(seconds=options.seconds)
+            print_row(name, ours, theirs, f"{theirs.p50 / ours.p50:.2f}x", f"{least.p50:,.0f}")
 
 
 if __name__ == "__main__":
