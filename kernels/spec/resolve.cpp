@@ -19,8 +19,11 @@ using Names = std::vector<std::string>;
 constexpr std::array<std::string_view, 3> axis_names{"x", "y", "z"};
 
 template <typename T>
-const T& required(const std::optional<T>& value, std::string_view key) {
-  if (!value) refuse(key, " is not set; give it, or a preset (", join(preset_names()), ")");
+const T& required(const std::optional<T>& value, std::string_view key, std::string_view example) {
+  if (!value) {
+    refuse(key, " is not set; give it (as in ", example, "), or a preset (", join(preset_names()),
+           ")");
+  }
   return *value;
 }
 
@@ -82,8 +85,8 @@ std::int64_t resolve_cells(const ResolvedSpec& spec, const std::optional<GridSiz
 }
 
 void resolve_grid(const Spec& given, ResolvedSpec& spec) {
-  spec.range = required(given.range, "range");
-  spec.voxel_size = required(given.voxel_size, "voxel_size");
+  spec.range = required(given.range, "range", "0,-39.68,-3,69.12,39.68,1");
+  spec.voxel_size = required(given.voxel_size, "voxel_size", "0.16,0.16,4");
   check_box(spec);
   for (std::size_t axis = 0; axis < 3; ++axis) {
     spec.grid_size[axis] = resolve_cells(spec, given.grid_size, axis);
@@ -99,7 +102,7 @@ std::int64_t resolve_cap(const std::optional<std::int64_t>& cap, std::string_vie
   if (cap && (*cap < 1 || *cap > limit)) {
     refuse(key, ": ", *cap, " is not between 1 and the limit of ", limit);
   }
-  return applies ? required(cap, key) : 0;
+  return applies ? required(cap, key, key == "max_points" ? "32" : "40000") : 0;
 }
 
 void check_fields(const Names& fields) {
@@ -162,7 +165,7 @@ Names channels_of(Layout layout, const Names& fields) {
 }
 
 void resolve_channels(const Spec& given, ResolvedSpec& spec) {
-  spec.fields = required(given.fields, "fields");
+  spec.fields = required(given.fields, "fields", "x,y,z,intensity");
   check_fields(spec.fields);
   if (given.channels) {
     if (given.layout) refuse("layout and channels are both set; give only one");
