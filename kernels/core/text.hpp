@@ -1,44 +1,11 @@
 #pragma once
 
-#include <algorithm>
-#include <array>
-#include <charconv>
-#include <concepts>
 #include <string>
-#include <string_view>
 
 #include "pillarize/error.hpp"
+#include "pillarize/text.hpp"
 
 namespace pillarize {
-
-inline std::string to_text(std::string_view text) { return std::string(text); }
-
-/// The shortest text that reads back to the same number, in any locale.
-template <typename Number>
-  requires std::integral<Number> || std::floating_point<Number>
-std::string to_text(Number number) {
-  std::array<char, 32> buffer{};
-  return {buffer.data(), std::to_chars(buffer.data(), buffer.data() + buffer.size(), number).ptr};
-}
-
-template <typename Range>
-std::string join(const Range& items, std::string_view separator = ", ") {
-  std::string text;
-  std::string_view before;
-  for (const auto& item : items) {
-    text.append(before).append(to_text(item));
-    before = separator;
-  }
-  return text;
-}
-
-/// A user's text, made fit for a one-line message.
-inline std::string quote(std::string_view text) {
-  constexpr std::size_t longest = 120;
-  std::string shown(text.substr(0, longest));
-  std::ranges::replace_if(shown, [](char c) { return c < ' ' || c > '~'; }, '?');
-  return '\'' + shown + (text.size() > longest ? "...'" : "'");
-}
 
 template <typename... Parts>
 std::string concat(const Parts&... parts) {

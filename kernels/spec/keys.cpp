@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <ranges>
 #include <type_traits>
 #include <utility>
@@ -39,12 +38,9 @@ std::size_t choose(std::string_view text, std::span<const std::string_view> choi
 
 template <typename Number>
 Number parse_number(std::string_view text, std::string_view kind) {
-  const char* begin = text.data() + (text.starts_with('+') ? 1 : 0);
-  const char* end = text.data() + text.size();
-  Number number{};
-  const auto [stop, error] = std::from_chars(begin, end, number);
-  if (error != std::errc{} || stop != end) refuse(quote(text), " is not ", kind);
-  return number;
+  const auto number = to_number<Number>(text);
+  if (!number) refuse(quote(text), " is not ", kind);
+  return *number;
 }
 
 // Each type of value has a parse() and a format(), which undo each other.
