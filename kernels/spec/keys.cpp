@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <ranges>
 #include <type_traits>
 #include <utility>
 
@@ -16,19 +15,6 @@ using Form = SpecKey::Form;
 
 constexpr std::array<std::string_view, 6> layout_names{
     "raw", "pointpillars", "openpcdet", "mmdet3d-legacy", "mean", "dynamic"};
-
-std::string_view trim(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
-}
-
-std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> parts;
-  for (const auto part : std::views::split(text, separator)) {
-    parts.push_back(trim({part.begin(), part.end()}));
-  }
-  return parts;
-}
 
 std::size_t choose(std::string_view text, std::span<const std::string_view> choices) {
   const auto found = std::ranges::find(choices, text);

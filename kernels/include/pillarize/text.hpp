@@ -5,8 +5,10 @@
 #include <charconv>
 #include <concepts>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <string_view>
+#include <vector>
 
 // Numbers and names in specs, files and messages.
 
@@ -31,6 +33,20 @@ std::string join(const Range& items, std::string_view separator = ", ") {
     before = separator;
   }
   return text;
+}
+
+inline std::string_view trim(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t") + 1);
+}
+
+/// The items of a list, each trimmed. Empty text has none.
+inline std::vector<std::string_view> split(std::string_view text, char separator = ',') {
+  std::vector<std::string_view> items;
+  for (const auto item : std::views::split(text, separator)) {
+    items.push_back(trim({item.begin(), item.end()}));
+  }
+  return items;
 }
 
 /// A user's text, made fit for a one-line message.
