@@ -46,6 +46,16 @@ int attribute(cudaDeviceAttr name, int device) {
   return value;
 }
 
+struct Contexts {
+  decltype(&cuCtxGetCurrent) get = PILLARIZE_DRIVER(cuCtxGetCurrent);
+  decltype(&cuCtxSetCurrent) set = PILLARIZE_DRIVER(cuCtxSetCurrent);
+};
+
+const Contexts& contexts() {
+  static const Contexts functions;
+  return functions;
+}
+
 void check_usable(cudaError_t status, int device) {
   if (status == cudaSuccess) return;
   cudaGetLastError();
@@ -67,13 +77,27 @@ void fail(cudaError_t status, std::string_view doing) {
   throw DeviceError(message);
 }
 
-DeviceScope::DeviceScope(int device) : device_(device) {
-  check(cudaGetDevice(&callers_), "choosing the GPU");
-  if (callers_ != device_) check(cudaSetDevice(device_), "choosing the GPU");
+void* driver_function(const char* name) {
+  void* function = nullptr;
+#if CUDART_VERSION >= 12050
+  check(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault), "starting");
+#else
+  check(cudaGetDriverEntryPoint(name, &function, cudaEnableDefault), "starting");
+#endif
+  if (function == nullptr) throw DeviceUnavailable(concat("the CUDA driver has no ", name));
+  return function;
+}
+
+DeviceScope::DeviceScope(int device) {
+  int current = 0;
+  check(cudaGetDevice(&current), "choosing the GPU");
+  contexts().get(&callers_);
+  switched_ = current != device;
+  if (switched_ || callers_ == nullptr) check(cudaSetDevice(device), "choosing the GPU");
 }
 
 DeviceScope::~DeviceScope() {
-  if (callers_ != device_) cudaSetDevice(callers_);
+  if (switched_) contexts().set(callers_);
 }
 
 Gpu query_gpu(int device) {
@@ -144,14 +168,10 @@ std::byte* allocate(Pool::Kind kind, int device, std::size_t bytes) {
 }
 
 void release(Pool::Kind kind, int device, std::byte* memory) noexcept {
-  // Freeing fails only when the context is gone, and the memory with it.
-  try {
-    const DeviceScope scope(device);
+  clean_up(device, [&] {
     const RelaxedCapture relaxed;
     check(kind == Pool::Kind::pinned ? cudaFreeHost(memory) : cudaFree(memory), "freeing memory");
-  } catch (const Error&) {
-    return;
-  }
+  });
 }
 
 Pool stream_pool(int device, Stream stream) {

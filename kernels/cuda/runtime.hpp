@@ -1,10 +1,13 @@
 #pragma once
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+
+#include "pillarize/error.hpp"
 
 namespace pillarize::cuda {
 
@@ -15,7 +18,13 @@ inline void check(cudaError_t status, std::string_view doing) {
   if (status != cudaSuccess) fail(status, doing);
 }
 
-/// Makes a GPU current on this thread until the scope ends.
+/// A function of the driver, which is not linked so that programs start on a machine without one.
+void* driver_function(const char* name);
+#define PILLARIZE_DRIVER(name) \
+  reinterpret_cast<decltype(&(name))>(::pillarize::cuda::driver_function(#name))
+
+/// Makes a GPU current on this thread until the scope ends. It then restores the caller's context
+/// and not its device number, since choosing a device creates a context there.
 class DeviceScope {
  public:
   explicit DeviceScope(int device);
@@ -24,9 +33,20 @@ class DeviceScope {
   ~DeviceScope();
 
  private:
-  int device_;
-  int callers_ = 0;
+  bool switched_ = false;
+  CUcontext callers_ = nullptr;
 };
+
+/// Runs `work` on a GPU for a destructor. It fails only if the context has gone, with all it held.
+template <typename Work>
+void clean_up(int device, const Work& work) noexcept {
+  try {
+    const DeviceScope scope(device);
+    work();
+  } catch (const Error&) {
+    return;
+  }
+}
 
 /// Lets this thread allocate while some stream is being captured, until the scope ends.
 class RelaxedCapture {
