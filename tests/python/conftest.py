@@ -44,6 +44,11 @@ def device(request, why_no_gpu):
 
 
 @pytest.fixture(scope="session")
+def torch():
+    return pytest.importorskip("torch", reason="PyTorch is not installed: see scripts/setup all")
+
+
+@pytest.fixture(scope="session")
 def scan():
     points = pillarize.sample_scan(20_000)
     points.flags.writeable = False

@@ -3,17 +3,14 @@
 import numpy as np
 import onnxruntime
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from spconv.pytorch.utils import PointToVoxel as TheirPointToVoxel
 
 import generated
 import peers
 import pillarize
 import real_scans
 from expectations import assert_same_bytes, seeded
-from pillarize.mmcv import Voxelization
 from pillarize.spconv import PointToVoxel
 
 KITTI = pillarize.Spec("kitti")
@@ -44,7 +41,9 @@ def test_generated_scans_equal_spconv(drawn):
 
 
 @pytest.mark.parametrize("bounds", [KITTI.range, (-10, -10, -3, 40, 40, 1)], ids=["kitti", "tie"])
-def test_point_to_voxel_stands_in_for_spconv(scan, bounds):
+def test_point_to_voxel_stands_in_for_spconv(torch, scan, bounds):
+    from spconv.pytorch.utils import PointToVoxel as TheirPointToVoxel
+
     arguments = {
         "vsize_xyz": [0.16, 0.16, 4],
         "coors_range_xyz": np.float32(bounds),
@@ -65,7 +64,9 @@ def test_point_to_voxel_stands_in_for_spconv(scan, bounds):
         ours(points, empty_mean=True)
 
 
-def test_voxelization_gives_mmcvs_stored_results(data):
+def test_voxelization_gives_mmcvs_stored_results(torch, data):
+    from pillarize.mmcv import Voxelization
+
     names = ("points", "voxels", "coords_zyx", "num_points")
     points, *expected = (np.load(data / f"mmcv/mmcv_golden_{name}.npy") for name in names)
     layer = Voxelization([0.5, 0.5, 0.5], [0, -40, -3, 70.4, 40, 1], max_num_points=1000)
@@ -73,7 +74,9 @@ def test_voxelization_gives_mmcvs_stored_results(data):
         assert_same_bytes(ours.numpy(), theirs)
 
 
-def test_voxelization_follows_the_mode_and_is_dynamic_without_a_cap(scan):
+def test_voxelization_follows_the_mode_and_is_dynamic_without_a_cap(torch, scan):
+    from pillarize.mmcv import Voxelization
+
     layer = Voxelization(KITTI.voxel_size, KITTI.range, 32, max_voxels=(100, 200))
     assert len(layer(torch.tensor(scan))[0]) == 100
     assert len(layer.eval()(torch.tensor(scan))[0]) == 200

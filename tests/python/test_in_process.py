@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import torch
 
 import pillarize
 from expectations import assert_same, assert_same_bytes
@@ -68,7 +67,7 @@ def test_threads_share_a_voxelizer(scan):
             assert_same(out, voxelize(frame))
 
 
-def test_flush_to_zero_changes_nothing():
+def test_flush_to_zero_changes_nothing(torch):
     points = np.float32([[-1e-45, 0, 0, 1], [1e-45, 0, 0, 1e-40]])
     voxelize = pillarize.Voxelizer("kitti", layout="openpcdet")
     expected = voxelize(points)
@@ -98,7 +97,6 @@ def test_voxelizers_and_results_pickle(scan):
 
 def test_devices(why_no_gpu):
     assert pillarize.Voxelizer("kitti").device is None
-    assert pillarize.Voxelizer("kitti", device=torch.device("cpu")).device == "cpu"
     assert pillarize.Voxelizer("kitti", device="auto").device == ("cpu" if why_no_gpu else "cuda:0")
     with pytest.raises(pillarize.DeviceUnavailable):
         pillarize.Voxelizer("kitti", device="cuda:63")
@@ -115,12 +113,12 @@ def canvas_by_indexing(features, coords, grid_size, frames):
 
 
 @pytest.mark.parametrize("channels_last", [False, True])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
-def test_scatter_and_its_gradient_equal_indexing(scan, device, dtype, channels_last):
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_scatter_and_its_gradient_equal_indexing(torch, scan, device, dtype, channels_last):
     batch = [torch.tensor(points, device=device) for points in (scan, scan[:900], scan[:0])]
     out = pillarize.Voxelizer("kitti", fixed_shape=True, max_pillars=3000)(batch)
     torch.manual_seed(0)
-    features = torch.randn(9000, 5, dtype=dtype, device=device, requires_grad=True)
+    features = torch.randn(9000, 5, dtype=getattr(torch, dtype), device=device, requires_grad=True)
     ours = pillarize.scatter(features, out.coords, out.grid_size, 3, channels_last)
     expected = canvas_by_indexing(features, out.coords, out.grid_size, 3)
     expected = expected if channels_last else expected.permute(0, 3, 1, 2)
@@ -132,6 +130,8 @@ def test_scatter_and_its_gradient_equal_indexing(scan, device, dtype, channels_l
     rows, canvas = (tensor.detach().float().cpu().numpy() for tensor in (features, ours))
     coords = out.coords.cpu().numpy()
     assert_same_bytes(pillarize.scatter(rows, coords, out.grid_size, 3, channels_last), canvas)
+    with pytest.raises(pillarize.InvalidArgument, match="one framework"):
+        pillarize.scatter(rows, out.coords, out.grid_size, 3)
 
 
 def test_scatter_refuses_what_it_cannot_place():
@@ -140,7 +140,6 @@ def test_scatter_refuses_what_it_cannot_place():
         ((features, coords, (8, 8, 2)), "layer"),
         ((features, coords[:1], (8, 8, 1)), "coords"),
         ((features, coords.astype(np.int64), (8, 8, 1)), "int32"),
-        ((features, torch.tensor(coords), (8, 8, 1)), "one framework"),
     ]:
         with pytest.raises(pillarize.InvalidArgument, match=words):
             pillarize.scatter(*arguments, frames=1)

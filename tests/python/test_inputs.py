@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 from numpy.lib import recfunctions
 
 import pillarize
@@ -127,11 +126,15 @@ def test_empty_frames_keep_their_place(voxelize, scan):
     assert voxelize(scan[:0]).voxels.shape == (0, 32, 4)
 
 
-def test_pytorch_in_gives_pytorch_out(voxelize, scan):
+def test_pytorch_in_gives_pytorch_out(torch, voxelize, scan):
     points = torch.tensor(scan)
     for tensor in (points, points.T.contiguous().T, points.double().requires_grad_()):
         assert_same(voxelize(tensor), reference(scan), torch.Tensor.numpy)
     assert voxelize(points[:0]).voxels.shape == (0, 32, 4)
+    with pytest.raises(InvalidArgument, match="float16, float32"):
+        voxelize(points.bfloat16())
+    with pytest.raises(InvalidArgument, match="one framework"):
+        voxelize([scan, points])
 
 
 def short(rows):
@@ -152,8 +155,6 @@ def short(rows):
         (lambda p: p[:, :0], InvalidArgument, "column"),
         (lambda p: np.ma.masked_less(p, 0), InvalidArgument, "mask"),
         (lambda p: p.astype(np.complex64), InvalidArgument, "complex64"),
-        (lambda p: torch.tensor(p).bfloat16(), InvalidArgument, "float16, float32"),
-        (lambda p: [p, torch.tensor(p)], InvalidArgument, "one framework"),
         (lambda p: Cloud(p, transform=np.eye(3)), InvalidArgument, "3 x 4 or 4 x 4"),
         (lambda p: Cloud(p, transform=np.full((3, 4), np.nan)), InvalidArgument, "transform"),
         (lambda p: Cloud(p, transform=np.ones((4, 4))), InvalidArgument, "row"),

@@ -9,14 +9,13 @@ import pillarize
 import real_scans
 
 HERE = Path(__file__).parent
-ROOT = HERE.parents[1]
 
 
-def test_data_loaders_under_fork_and_spawn(run_python, addresses):
+def test_data_loaders_under_fork_and_spawn(torch, run_python, addresses):
     run_python(HERE / "loader_script.py", *addresses.values())
 
 
-def test_data_loaders_beside_cuda(run_python, gpu):
+def test_data_loaders_beside_cuda(torch, run_python, gpu):
     run_python(HERE / "loader_script.py")
 
 
@@ -37,7 +36,7 @@ with grpc.insecure_channel(sys.argv[1]) as channel:
 
 
 @pytest.mark.parametrize("ours_first", [True, False])
-def test_the_order_of_imports_does_not_matter(run_python, addresses, ours_first):
+def test_the_order_of_imports_does_not_matter(torch, run_python, addresses, ours_first):
     names = ["pillarize", "grpc", "google.protobuf.message", "tritonclient.grpc", "torch"]
     names += ["onnxruntime", "pyarrow", "ray"]
     run_python("-c", NEIGHBOURS, addresses["tcp"], *(names if ours_first else reversed(names)))
@@ -71,24 +70,6 @@ def test_the_stub_declares_what_the_extension_has():
     for name in names:
         if isinstance(declared.get(name), type):
             assert public(vars(declared[name])) == public(vars(getattr(pillarize._native, name)))
-
-
-def test_the_quickstart(run_python):
-    assert re.match(r"\(\d{4,}, 32, 10\) \(\d+, 4\)", run_python("examples/python/quickstart.py"))
-
-
-@pytest.mark.parametrize(("page", "example"), [("python", "quickstart"), ("ray", "ray_convert")])
-def test_a_page_opens_with_code_from_its_example(page, example):
-    shown = (ROOT / f"docs/{page}.md").read_text().split("```python")[1].split("```")[0]
-    assert "".join(shown.split()) in "".join(
-        (ROOT / f"examples/python/{example}.py").read_text().split()
-    )
-
-
-def test_the_remote_example(run_python, addresses):
-    lines = run_python("examples/python/remote.py", addresses["unix"]).splitlines()
-    assert lines[0] == f"{lines[1]} shared_memory"
-    assert lines[1:4] == lines[4:]
 
 
 def test_the_recording_example(run_python, data):

@@ -6,7 +6,6 @@ import warnings
 
 import numpy as np
 import pytest
-import torch
 from mmengine import Config
 
 import oracle
@@ -38,7 +37,6 @@ def test_presets_are_the_oracles():
         (0.16, 0.16, 4),
         np.float32([0.16, 0.16, 4]),
         [np.float32(0.16), 0.16, 4],
-        torch.tensor([0.16, 0.16, 4]),
     ],
 )
 def test_numbers_mean_what_was_written(sizes):
@@ -47,9 +45,15 @@ def test_numbers_mean_what_was_written(sizes):
     )
 
 
-@pytest.mark.parametrize("dtype", ["float16", np.float16, np.dtype("f2"), torch.float16])
-def test_dtypes_of_any_framework(dtype):
+@pytest.mark.parametrize("dtype", ["float16", np.float16, np.dtype("f2")])
+def test_dtypes_by_name_or_type(dtype):
     assert Spec("kitti", dtype=dtype).dtype == "float16"
+
+
+def test_pytorchs_own_values(torch):
+    keys = {"voxel_size": torch.tensor([0.16, 0.16, 4]), "dtype": torch.float16}
+    voxelize = pillarize.Voxelizer("kitti", device=torch.device("cpu"), **keys)
+    assert (voxelize.spec, voxelize.device) == (Spec("kitti", dtype="float16"), "cpu")
 
 
 @pytest.mark.parametrize(
