@@ -21,6 +21,5 @@ set -x
 expected=$("$build/tests/builds/fingerprint")
 [[ $("$work/fingerprint") == "$expected" ]]
 if [[ $2 == installed ]]; then
-  [[ $("$work/quickstart") == "1 pillar, in column 78" ]]
   [[ ! -e $work/prefix/include/pillarize/pcl.hpp || $("$work/service") == "no server" ]]
 fi

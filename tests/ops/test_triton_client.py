@@ -9,7 +9,7 @@ import grpc
 import numpy as np
 import pytest
 import tritonclient.grpc as triton
-from ops_support import GOLDEN_TENSORS, ROOT, digest, needs, run
+from ops_support import GOLDEN_TENSORS, digest, needs, run
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 import pillarize
@@ -272,15 +272,6 @@ def test_our_package_works_when_it_is_imported_first_or_last(served):
     environment = {**os.environ, "PYTHONPATH": str(Path(pillarize.__file__).parents[1])}
     for order in ("pillarize, tritonclient.grpc", "tritonclient.grpc, pillarize"):
         run(sys.executable, "-c", f"import sys, {order}; {call}", served[0], env=environment)
-
-
-def test_the_example_is_the_one_in_the_docs_and_runs(served, tmp_path):
-    example = ROOT / "examples/triton/infer.py"
-    assert example.read_text() in (ROOT / "docs/triton.md").read_text()
-    SCAN.tofile(tmp_path / "scan.bin")
-    pillars = len(pillarize.Voxelizer("kitti")(SCAN).coords)
-    printed = run(sys.executable, example, served[0], tmp_path / "scan.bin")
-    assert printed == f"({pillars}, 32, 10) ({pillars}, 4)\n"
 
 
 @needs("grpcurl")

@@ -87,19 +87,6 @@ def test_a_damaged_row_is_refused(scan):
             to_result(row | {name: row[name][:-cut]})
 
 
-def test_the_example(run_python, isolated, scan, tmp_path):
-    (tmp_path / "scans").mkdir()
-    scan.tofile(tmp_path / "scans/a.bin")
-    np.save(tmp_path / "scans/b.npy", scan)
-    run_python(
-        "examples/python/ray_convert.py", tmp_path / "scans", tmp_path / "out", prefix=isolated
-    )
-    rows = pq.read_table(tmp_path / "out").to_pylist()
-    assert sorted(Path(row["path"]).name for row in rows) == ["a.bin", "b.npy"]
-    for row in rows:
-        assert_same(to_result(row), voxelize(scan))
-
-
 def test_two_nodes_convert_2000_scans_though_a_worker_is_killed(run_python, isolated, tmp_path):
     (tmp_path / "scans").mkdir()
     street, expected = pillarize.sample_scan(60_000), {}

@@ -1,0 +1,43 @@
+# Makes a program of each C++ block of the manual that starts with #include, for test_examples.py.
+# Its name is a hash of the block, so that a program that is out of date cannot be run by mistake.
+
+function(add_example code)
+  if(code MATCHES "cuda_runtime.h" AND NOT PILLARIZE_CUDA)
+    return()
+  endif()
+  string(MD5 hash "${code}")
+  string(SUBSTRING example_${hash} 0 16 name)
+  string(REGEX MATCH "^(#include [^\n]*\n+)+" includes "${code}")
+  string(REPLACE "${includes}" "" body "${code}")
+  # The test's own server has other addresses than the page's.
+  string(REPLACE "\"127.0.0.1:50051\"" "argv[1]" body "${body}")
+  string(REPLACE "\"unix:/tmp/pillarize.sock\"" "argv[2]" body "${body}")
+  file(CONFIGURE OUTPUT ${name}.cpp @ONLY
+    CONTENT "@includes@int main(int, [[maybe_unused]] char** argv) {\n@body@}\n")
+
+  add_executable(${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  pillarize_target(${name})
+  target_compile_options(${name} PRIVATE -O0)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${name} PRIVATE pillarize::io)
+  foreach(part client pcl)
+    if(code MATCHES "pillarize/${part}.hpp")
+      target_link_libraries(${name} PRIVATE pillarize::${part})
+    endif()
+  endforeach()
+  if(code MATCHES "cuda_runtime.h")
+    target_link_libraries(${name} PRIVATE CUDA::cudart_static)
+  endif()
+  add_dependencies(doc_examples ${name})
+endfunction()
+
+add_custom_target(doc_examples)
+file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
+set_directory_properties(PROPERTIES CMAKE_CONFIGURE_DEPENDS "${pages}")
+foreach(page IN LISTS pages)
+  file(READ ${page} rest)
+  while(rest MATCHES "```cpp\n(#include[^`]*)```(.*)")
+    set(rest "${CMAKE_MATCH_2}")
+    add_example("${CMAKE_MATCH_1}")
+  endwhile()
+endforeach()
