@@ -1,62 +1,88 @@
 #include "cpu/scatter.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <span>
-#include <utility>
 #include <vector>
+
+#include "cpu/vector.hpp"
 
 namespace pillarize::cpu {
 namespace {
 
+/// Planes are written a band of cells at a time. One plane's part is put together in L1, and the
+/// band's features stay in L2 from one plane to the next.
+constexpr std::uint32_t band_cells = 4096;
+
 struct Target {
+  /// Within its band.
   std::uint32_t cell;
   std::uint32_t row;
 };
 
-/// Each frame's rows, in order, with their cells in that frame.
-std::vector<std::vector<Target>> targets_by_frame(const ScatterJob& job) {
-  std::vector<std::vector<Target>> frames(job.frames);
-  for (std::uint32_t row = 0; row < job.rows; ++row) {
-    const std::int32_t* at = job.coords + std::size_t{4} * row;
-    const std::uint32_t cell = job.cell(at[0], at[1], at[2], at[3]);
-    if (cell == job.cells()) continue;
-    frames[cell / job.frame_cells()].push_back({cell % job.frame_cells(), row});
-  }
-  return frames;
+using Targets = std::vector<Target>;
+
+std::uint32_t cell_of(const ScatterJob& job, std::uint32_t row) {
+  const std::int32_t* at = job.coords + std::size_t{4} * row;
+  return job.cell(at[0], at[1], at[2], at[3]);
 }
 
-/// One plane at a time, so that the values land in the cache lines that were just zeroed.
+/// The rows in each band of each frame, in order.
+std::vector<Targets> targets_by_band(const ScatterJob& job, std::size_t bands) {
+  std::vector<Targets> targets(job.frames * bands);
+  for (std::uint32_t row = 0; row < job.rows; ++row) {
+    const std::uint32_t cell = cell_of(job, row);
+    if (cell == job.cells()) continue;
+    const std::uint32_t in_frame = cell % job.frame_cells();
+    targets[cell / job.frame_cells() * bands + in_frame / band_cells].push_back(
+        {in_frame % band_cells, row});
+  }
+  return targets;
+}
+
 template <typename Value>
-void fill_planes(const ScatterJob& job, std::span<const Target> targets, std::byte* canvas) {
+void fill_planes(const ScatterJob& job) {
+  const std::size_t channels = job.channels;
+  const std::size_t plane_cells = job.frame_cells();
+  const std::size_t bands = (plane_cells - 1) / band_cells + 1;
   const auto* features = reinterpret_cast<const Value*>(job.features);
-  auto* plane = reinterpret_cast<Value*>(canvas);
-  for (std::uint32_t channel = 0; channel < job.channels; ++channel, plane += job.frame_cells()) {
-    std::memset(plane, 0, job.frame_cells() * sizeof(Value));
-    for (const auto [cell, row] : targets) {
-      plane[cell] = features[std::size_t{row} * job.channels + channel];
+  const std::vector<Targets> targets = targets_by_band(job, bands);
+  for (std::size_t band = 0; band < targets.size(); ++band) {
+    const std::size_t first = band % bands * band_cells;
+    Value* to =
+        reinterpret_cast<Value*>(job.canvas) + band / bands * channels * plane_cells + first;
+    // Every plane has values in the same cells, so the zeros between them are written once.
+    std::array<Value, band_cells> staged{};
+    const auto used =
+        std::span(staged).first(std::min<std::size_t>(band_cells, plane_cells - first));
+    for (std::size_t channel = 0; channel < channels; ++channel, to += plane_cells) {
+      for (const auto [cell, row] : targets[band])
+        staged[cell] = features[row * channels + channel];
+      copy_past_cache(std::as_bytes(used), reinterpret_cast<std::byte*>(to));
     }
+  }
+}
+
+void fill_rows(const ScatterJob& job) {
+  const std::size_t row_bytes = std::size_t{job.channels} * job.value_bytes;
+  std::memset(job.canvas, 0, job.cells() * row_bytes);
+  for (std::uint32_t row = 0; row < job.rows; ++row) {
+    const std::uint32_t cell = cell_of(job, row);
+    if (cell == job.cells()) continue;
+    std::memcpy(job.canvas + cell * row_bytes, job.features + row * row_bytes, row_bytes);
   }
 }
 
 }  // namespace
 
 void scatter(const ScatterJob& job) {
-  const std::size_t row_bytes = std::size_t{job.channels} * job.value_bytes;
-  const std::size_t frame_bytes = row_bytes * job.frame_cells();
-  std::byte* canvas = job.canvas;
-  for (const std::vector<Target>& targets : targets_by_frame(job)) {
-    if (job.channels_last) {
-      std::memset(canvas, 0, frame_bytes);
-      for (const auto [cell, row] : targets) {
-        std::memcpy(canvas + cell * row_bytes, job.features + row * row_bytes, row_bytes);
-      }
-    } else if (job.value_bytes == 4) {
-      fill_planes<std::uint32_t>(job, targets, canvas);
-    } else {
-      fill_planes<std::uint16_t>(job, targets, canvas);
-    }
-    canvas += frame_bytes;
+  if (job.channels_last) {
+    fill_rows(job);
+  } else if (job.value_bytes == 4) {
+    fill_planes<std::uint32_t>(job);
+  } else {
+    fill_planes<std::uint16_t>(job);
   }
 }
 

@@ -1,12 +1,15 @@
 #include "cpu/vector.hpp"
 
+#include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "core/channels.hpp"
 
 // Highway includes this file once for each instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/vector.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -184,6 +187,20 @@ void to_half_lanes(const float* values, std::size_t count, std::uint16_t* halves
   }
 }
 
+void copy_past_cache_lanes(std::span<const std::byte> from, std::byte* to) {
+  const FloatTag d;
+  constexpr std::size_t line = 64;
+  const std::size_t start = std::min(-reinterpret_cast<std::uintptr_t>(to) % line, from.size());
+  const std::size_t end = start + (from.size() - start) / line * line;
+  std::memcpy(to, from.data(), start);
+  for (std::size_t at = start; at < end; at += hn::Lanes(d) * sizeof(float)) {
+    hn::Stream(hn::LoadU(d, reinterpret_cast<const float*>(&from[at])), d,
+               reinterpret_cast<float*>(to + at));
+  }
+  std::memcpy(to + end, from.data() + end, from.size() - end);
+  hwy::FlushStream();
+}
+
 const char* target_name() { return hwy::TargetName(HWY_TARGET); }
 
 }  // namespace pillarize::cpu::HWY_NAMESPACE
@@ -197,6 +214,7 @@ HWY_EXPORT(locate_lanes);
 HWY_EXPORT(find_runs_lanes);
 HWY_EXPORT(place_runs_lanes);
 HWY_EXPORT(to_half_lanes);
+HWY_EXPORT(copy_past_cache_lanes);
 HWY_EXPORT(target_name);
 // NOLINTEND(readability-identifier-naming)
 
@@ -218,7 +236,14 @@ void to_half(const float* values, std::size_t count, std::uint16_t* halves) {
   HWY_DYNAMIC_DISPATCH(to_half_lanes)(values, count, halves);
 }
 
-std::string_view instruction_set() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
+void copy_past_cache(std::span<const std::byte> from, std::byte* to) {
+  HWY_DYNAMIC_DISPATCH(copy_past_cache_lanes)(from, to);
+}
+
+std::string_view instruction_set() {
+  const std::string_view name = HWY_DYNAMIC_DISPATCH(target_name)();
+  return name.starts_with("AVX3") ? "AVX-512" : name;
+}
 
 }  // namespace pillarize::cpu
 #endif

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "core/plan.hpp"
@@ -57,6 +58,10 @@ std::uint32_t place_runs(const Format& format, const Hits& hits, const Runs& run
 /// Rounds to float16, saturating. Both arrays must reach to a multiple of `most_lanes`.
 void to_half(const float* values, std::size_t count, std::uint16_t* halves);
 
+/// Copies without first reading the destination into the cache, as ordinary stores do.
+void copy_past_cache(std::span<const std::byte> from, std::byte* to);
+
+/// As its makers name it: "AVX-512".
 std::string_view instruction_set();
 
 }  // namespace pillarize::cpu

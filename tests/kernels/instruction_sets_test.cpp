@@ -21,7 +21,9 @@ std::vector<Implementation> instruction_sets() {
         hwy::SetSupportedTargetsForTest(target);
         const std::shared_ptr<void> restore(nullptr,
                                             [](void*) { hwy::SetSupportedTargetsForTest(0); });
-        EXPECT_EQ(describe(Device::cpu()), "cpu (" + std::string(hwy::TargetName(target)) + ")");
+        const std::string name = hwy::TargetName(target);
+        EXPECT_EQ(describe(Device::cpu()),
+                  "cpu (" + (name.starts_with("AVX3") ? "AVX-512" : name) + ")");
         return (*voxelizer)(frames);
       };
     };
