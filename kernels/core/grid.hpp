@@ -8,7 +8,8 @@
 
 namespace pillarize {
 
-PILLARIZE_PORTABLE bool both(bool a, bool b) { return a && b; }
+/// Without a branch, which would keep a loop from being vectorised.
+PILLARIZE_PORTABLE bool both(bool a, bool b) { return static_cast<int>(a) & static_cast<int>(b); }
 
 #include "core/index_formula.inl"
 
@@ -17,7 +18,8 @@ struct Point {
 };
 
 PILLARIZE_PORTABLE bool is_finite(Point point) {
-  return fabsf(point.x) <= FLT_MAX && fabsf(point.y) <= FLT_MAX && fabsf(point.z) <= FLT_MAX;
+  return both(fabsf(point.x) <= FLT_MAX,
+              both(fabsf(point.y) <= FLT_MAX, fabsf(point.z) <= FLT_MAX));
 }
 
 struct Cell {

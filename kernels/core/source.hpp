@@ -26,6 +26,13 @@ struct FieldSource {
 
 struct Matrix {
   double rows[3][4];
+
+  PILLARIZE_PORTABLE Point apply(double x, double y, double z) const {
+    const auto along = [&](const double* row) {
+      return static_cast<float>(((row[0] * x + row[1] * y) + row[2] * z) + row[3]);
+    };
+    return {along(rows[0]), along(rows[1]), along(rows[2])};
+  }
 };
 
 /// A checked cloud, bound to a spec's fields.
@@ -122,8 +129,23 @@ PILLARIZE_PORTABLE Real read_as(const std::byte* point, const FieldSource& field
   }
 }
 
+/// One of the spec's fields, before any transform.
+PILLARIZE_PORTABLE float read_field(const std::byte* point, const FieldSource& field,
+                                    float time_lag, bool aligned) {
+  switch (field.mode) {
+    case FieldSource::Mode::time_lag:
+      return time_lag;
+    case FieldSource::Mode::fill:
+      return static_cast<float>(field.number);
+    case FieldSource::Mode::scale:
+      return static_cast<float>(read_as<double>(point, field, aligned) * field.number);
+    default:
+      return read_as<float>(point, field, aligned);
+  }
+}
+
 PILLARIZE_PORTABLE bool is_close(float x, float y, float min_range) {
-  return fabsf(x) < min_range && fabsf(y) < min_range;
+  return both(fabsf(x) < min_range, fabsf(y) < min_range);
 }
 
 /// Reads points as the contract defines them.
@@ -132,6 +154,10 @@ struct Reader {
   /// The batch's tables, which `source` indexes.
   const FieldSource* fields;
   const Matrix* transforms;
+
+  PILLARIZE_PORTABLE const FieldSource& field_source(std::uint32_t index) const {
+    return fields[source.first_field + index];
+  }
 
   /// The coordinates on the grid. `too_close` is judged before the transform.
   PILLARIZE_PORTABLE Point xyz(const std::byte* point, bool& too_close) const {
@@ -145,24 +171,13 @@ struct Reader {
     const auto y = coordinate<double>(point, 1);
     const auto z = coordinate<double>(point, 2);
     too_close = is_close(static_cast<float>(x), static_cast<float>(y), source.min_range);
-    const auto& rows = transforms[source.transform].rows;
-    return {apply(rows[0], x, y, z), apply(rows[1], x, y, z), apply(rows[2], x, y, z)};
+    return transforms[source.transform].apply(x, y, z);
   }
 
   /// A field after x, y and z.
   PILLARIZE_PORTABLE float field(const std::byte* point, std::uint32_t index) const {
     if (index < source.plain_fields) return load<float>(point + 4 * index, true);
-    const FieldSource& from = fields[source.first_field + index];
-    switch (from.mode) {
-      case FieldSource::Mode::time_lag:
-        return source.time_lag;
-      case FieldSource::Mode::fill:
-        return static_cast<float>(from.number);
-      case FieldSource::Mode::scale:
-        return static_cast<float>(read_as<double>(point, from, source.aligned) * from.number);
-      default:
-        return read_as<float>(point, from, source.aligned);
-    }
+    return read_field(point, field_source(index), source.time_lag, source.aligned);
   }
 
   /// Writes the first `count` fields, at least x, y and z, `stride` floats apart.
@@ -182,11 +197,7 @@ struct Reader {
   template <typename Real>
   PILLARIZE_PORTABLE Real coordinate(const std::byte* point, std::uint32_t axis) const {
     if (source.plain_fields >= 3) return load<float>(point + 4 * axis, true);
-    return read_as<Real>(point, fields[source.first_field + axis], source.aligned);
-  }
-
-  PILLARIZE_PORTABLE static float apply(const double* row, double x, double y, double z) {
-    return static_cast<float>(((row[0] * x + row[1] * y) + row[2] * z) + row[3]);
+    return read_as<Real>(point, field_source(axis), source.aligned);
   }
 };
 

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
-
 #include <vector>
 
 #include "core/extent.hpp"
 #include "core/float_mode.hpp"
+#include "cpu/convert.hpp"
 #include "cpu/emit.hpp"
 #include "cpu/group.hpp"
 #include "cpu/vector.hpp"
@@ -52,7 +52,8 @@ class CpuBackend final : public Backend {
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const override {
-    std::size_t bytes = placements_.bytes() + keys_.bytes() + counts_.bytes() + map_.bytes();
+    std::size_t bytes =
+        converted_.bytes() + placements_.bytes() + keys_.bytes() + counts_.bytes() + map_.bytes();
     for (const Worker& worker : workers_) bytes += worker.grouper.bytes() + worker.emitter.bytes();
     return bytes;
   }
@@ -68,11 +69,19 @@ class CpuBackend final : public Backend {
     std::uint32_t* counts = counts_.reserve(batch.points());
     std::int32_t* map = map_.reserve(with_map ? batch.points() : 0);
     frames_.resize(batch.frames());
+    clouds_.resize(batch.sources.size());
+    converted_starts_.assign(1, 0);
+    for (std::uint32_t frame = 0; frame < batch.frames(); ++frame) {
+      converted_starts_.push_back(converted_starts_.back() +
+                                  converted_floats(plan.format, batch.sources_of(frame)));
+    }
+    float* converted = converted_.reserve(converted_starts_.back());
     share_out(batch, [&](Worker& worker, std::uint32_t frame) {
-      const std::uint32_t first = batch.starts[frame].point;
-      Groups groups{placements + first + std::size_t{most_lanes} * frame, keys + first,
+      const auto [first_source, first] = batch.starts[frame];
+      Groups groups{std::span(clouds_).subspan(first_source, batch.sources_of(frame).size()),
+                    placements + first + std::size_t{most_lanes} * frame, keys + first,
                     counts + first, with_map ? map + first : nullptr};
-      worker.grouper.group(plan, batch, frame, groups);
+      worker.grouper.group(plan, batch, frame, converted + converted_starts_[frame], groups);
       frames_[frame] = groups;
     });
   }
@@ -87,7 +96,7 @@ class CpuBackend final : public Backend {
     share_out(batch, [&](Worker& worker, std::uint32_t frame) {
       const Groups& groups = frames_[frame];
       const Destination& to = destinations_[frame];
-      worker.emitter.write_voxels(plan, batch, frame, groups, to);
+      worker.emitter.write_voxels(plan, groups, to);
       write_rows(plan, frame, groups, to);
       if (!plan.format.point_map) return;
       const auto row_of = [first = static_cast<std::int32_t>(to.first_row)](std::int32_t pillar) {
@@ -124,6 +133,9 @@ class CpuBackend final : public Backend {
   std::vector<Worker> workers_;
   std::vector<Groups> frames_;
   std::vector<Destination> destinations_;
+  std::vector<PlainCloud> clouds_;
+  std::vector<std::size_t> converted_starts_;
+  Scratch<float> converted_;
   Scratch<Placement> placements_;
   Scratch<std::uint64_t> keys_;
   Scratch<std::uint32_t> counts_;

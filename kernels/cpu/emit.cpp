@@ -8,7 +8,9 @@
 
 #include "core/channels.hpp"
 #include "cpu/kept_points.hpp"
+#include "cpu/known.hpp"
 #include "cpu/vector.hpp"
+#include "pillarize/limits.hpp"
 
 // Emitting goes point by point in input order, not pillar by pillar: its loops then have no exits
 // that depend on a pillar's size, and sums come out in slot order by themselves.
@@ -37,28 +39,35 @@ class Padder {
   std::uint32_t rows_ = 0;
 };
 
-[[gnu::always_inline]] inline void add(const float* __restrict point, std::uint32_t fields,
-                                       float* __restrict sums) {
-#pragma GCC unroll 8
-  for (std::uint32_t f = 0; f < fields; ++f) sums[f] += point[f];
-}
-
-[[gnu::always_inline]] inline void divide(std::uint32_t kept, std::uint32_t fields, float* sums) {
-#pragma GCC unroll 8
-  for (std::uint32_t f = 0; f < fields; ++f) sums[f] = mean_of(sums[f], kept);
+/// Sets each sum to `update(sum, field)`. Four at a time go through an array, which compilers turn
+/// into one vector instruction.
+template <typename Update>
+[[gnu::always_inline]] inline void update_sums(float* sums, std::uint32_t fields,
+                                               const Update update) {
+  std::uint32_t f = 0;
+  for (; f + 4 <= fields; f += 4) {
+    std::array<float, 4> four;
+    for (std::uint32_t i = 0; i < 4; ++i) four[i] = update((sums + f)[i], std::size_t{f} + i);
+    std::memcpy(sums + f, four.data(), sizeof four);
+  }
+  for (; f < fields; ++f) sums[f] = update(sums[f], f);
 }
 
 /// Sets the first `fields` of each pillar's `pitch` floats to its means.
 void find_means(const Job& job, std::uint32_t fields, float* means, std::size_t pitch) {
   std::fill_n(means, job.groups.pillars * pitch, 0.0F);
-  with_count<3, 4, 5>(fields, [&](auto count) {
-    job.for_each_run([&](const Reader& reader, Placements run) {
+  with_known<3U, 4U, 5U>(fields, [&](auto count) {
+    job.for_each_run([&](const PlainCloud& cloud, Placements run) {
       for_each_point(
-          reader, run, count, [=](Placement to) { return means + to.pillar * pitch; },
-          [=](const float* point, Placement, float* sums) { add(point, count, sums); });
+          cloud, run, [=](Placement to) { return means + to.pillar * pitch; },
+          [=](const float* point, Placement, float* sums) {
+            update_sums(sums, count, [=](float sum, std::size_t f) { return sum + point[f]; });
+          });
     });
     for (std::uint32_t pillar = 0; pillar < job.groups.pillars; ++pillar) {
-      divide(job.groups.counts[pillar], count, means + pillar * pitch);
+      const std::uint32_t kept = job.groups.counts[pillar];
+      update_sums(means + pillar * pitch, count,
+                  [=](float sum, std::size_t) { return mean_of(sum, kept); });
     }
   });
 }
@@ -81,34 +90,20 @@ void write_means(const Job& job, Scratch<float>& scratch) {
   }
 }
 
-/// Copies each point's fields to the slot that `index_of(placement)` numbers.
-template <typename Prepare, typename IndexOf>
-void copy_fields(const Job& job, Prepare prepare, const IndexOf index_of) {
-  with_count<4, 5>(job.plan.format.fields, [&](auto fields) {
-    job.for_each_run([&](const Reader& reader, Placements run) {
-      prepare(run);
-      for_each_point(
-          reader, run, fields,
-          [=, voxels = job.voxels](Placement to) {
-            return voxels + index_of(to) * sizeof(float) * fields;
-          },
-          [=](const float* point, Placement, std::byte* slot) {
-            std::memcpy(slot, point, sizeof(float) * fields);
-          });
-    });
-  });
-}
-
 void write_points(const Job& job, Scratch<std::uint32_t>& scratch) {
   const Groups& groups = job.groups;
   std::uint32_t* offsets = scratch.reserve(groups.pillars);
   std::exclusive_scan(groups.counts, groups.counts + groups.pillars, offsets, 0U);
-  copy_fields(job, [](Placements) {}, [=](Placement to) { return offsets[to.pillar] + to.slot; });
-}
-
-void write_raw(const Job& job) {
-  const std::size_t slots = job.plan.format.max_points;
-  copy_fields(job, Padder(job), [=](Placement to) { return to.pillar * slots + to.slot; });
+  with_known<4U, 5U>(job.plan.format.fields, [&](auto fields) {
+    const auto slot_of = [=, voxels = job.voxels](Placement to) {
+      return voxels + std::size_t{offsets[to.pillar] + to.slot} * sizeof(float) * fields;
+    };
+    job.for_each_run([&](const PlainCloud& cloud, Placements run) {
+      for_each_point(cloud, run, slot_of, [=](const float* point, Placement, std::byte* slot) {
+        std::memcpy(slot, point, sizeof(float) * fields);
+      });
+    });
+  });
 }
 
 /// Each pillar's mean, and its centre from the fifth float on.
@@ -130,9 +125,9 @@ const float* find_origins(const Job& job, Scratch<float>& scratch) {
   return origins;
 }
 
-/// `decorate(point, origin, channels)` works out one slot, as float32.
+/// `decorate(point, pillar, channels)` works out one slot, as float32.
 template <typename Count, typename Decorate>
-void write_slots(const Job& job, const float* origins, Count channels, const Decorate decorate) {
+void write_slots(const Job& job, Count channels, const Decorate decorate) {
   const Format format = job.plan.format;
   const auto slot_of = [voxels = job.voxels, row_bytes = std::size_t{format.row_bytes},
                         slot_bytes = std::size_t{format.slot_bytes}](Placement to) {
@@ -141,25 +136,31 @@ void write_slots(const Job& job, const float* origins, Count channels, const Dec
   Padder pad(job);
   Stage floats{};
   std::array<std::uint16_t, stage_floats + most_lanes> halves;
-  job.for_each_run([&](const Reader& reader, Placements run) {
+  job.for_each_run([&](const PlainCloud& cloud, Placements run) {
     pad(run);
     if (!format.half) {
-      for_each_point(reader, run, format.fields, slot_of,
-                     [=](const float* point, Placement to, std::byte* slot) {
-                       decorate(point, origins + to.pillar * origin_floats,
-                                reinterpret_cast<float*>(slot));
-                     });
+      for_each_point(cloud, run, slot_of, [=](const float* point, Placement to, std::byte* slot) {
+        decorate(point, to.pillar, reinterpret_cast<float*>(slot));
+      });
       return;
     }
-    for_each_point(reader, run, format.fields, slot_of,
+    for_each_point(cloud, run, slot_of,
                    [=, next = floats.data()](const float* point, Placement to, std::byte*) mutable {
-                     decorate(point, origins + to.pillar * origin_floats, next);
+                     decorate(point, to.pillar, next);
                      next += channels;
                    });
     to_half(floats.data(), run.size() * channels, halves.data());
     for (std::size_t i = 0; i < run.size(); ++i) {
       std::memcpy(slot_of(run[i]), &halves[i * channels], channels * sizeof halves[0]);
     }
+  });
+}
+
+void write_raw(const Job& job) {
+  with_known<4U, 5U>(job.plan.format.fields, [&](auto fields) {
+    write_slots(job, fields, [=](const float* point, std::uint32_t, float* to) {
+      std::memcpy(to, point, sizeof(float) * fields);
+    });
   });
 }
 
@@ -175,10 +176,10 @@ bool write_first_planes(const Job& job, const float* origins) {
   const Format& format = job.plan.format;
   if (!format.planes_in_order || format.fields != fields || format.channels != fields + derived)
     return false;
-  write_slots(job, origins, Known<fields + derived>{},
-              [](const float* point, const float* origin, float* to) {
+  write_slots(job, Known<fields + derived>{},
+              [=](const float* point, std::uint32_t pillar, float* to) {
                 std::array<float, derived_planes> planes;
-                derive_from(point, origin, false, planes.data());
+                derive_from(point, origins + pillar * origin_floats, false, planes.data());
                 std::memcpy(to, point, fields * sizeof(float));
 #pragma GCC unroll 8
                 for (std::uint32_t c = 0; c < derived; ++c) to[fields + c] = planes[c];
@@ -186,41 +187,49 @@ bool write_first_planes(const Job& job, const float* origins) {
   return true;
 }
 
+/// Any channels, which pick among a point's planes.
+template <typename Count>
+void write_any_planes(const Job& job, const float* origins, Count fields) {
+  const Format format = job.plan.format;
+  with_known<8U, 10U, 11U>(format.channels, [&](auto channels) {
+    write_slots(job, channels,
+                [=, plane_of = job.plan.planes.data()](const float* point, std::uint32_t pillar,
+                                                       float* to) {
+                  std::array<float, limits::fields + derived_planes> planes;
+                  std::memcpy(planes.data(), point, fields * sizeof(float));
+                  derive_from(point, origins + pillar * origin_floats, format.needs_distances,
+                              &planes[fields]);
+                  const std::uint32_t count = channels;
+#pragma GCC unroll 11
+                  for (std::uint32_t c = 0; c < count; ++c) to[c] = planes[plane_of[c]];
+                });
+  });
+}
+
 void write_channels(const Job& job, Scratch<float>& scratch) {
+  const Format& format = job.plan.format;
   const float* origins = find_origins(job, scratch);
   // pointpillars and openpcdet, with the usual numbers of fields.
   if (write_first_planes<4, 5>(job, origins) || write_first_planes<4, 6>(job, origins) ||
       write_first_planes<5, 5>(job, origins) || write_first_planes<5, 6>(job, origins)) {
     return;
   }
-  const Format format = job.plan.format;
-  const std::uint8_t* plane_of = job.plan.planes.data();
-  write_slots(job, origins, format.channels,
-              [=](const float* point, const float* origin, float* to) {
-                std::array<float, derived_planes> derived;
-                derive_from(point, origin, format.needs_distances, derived.data());
-#pragma GCC unroll 4
-                for (std::uint32_t c = 0; c < format.channels; ++c) {
-                  const std::uint32_t plane = plane_of[c];
-                  to[c] = plane < format.fields ? point[plane] : derived[plane - format.fields];
-                }
-              });
+  with_known<4U, 5U>(format.fields, [&](auto fields) { write_any_planes(job, origins, fields); });
 }
 
 }  // namespace
 
-void Emitter::write_voxels(const Plan& plan, const Batch& batch, std::uint32_t frame,
-                           const Groups& groups, const Destination& to) {
+void Emitter::write_voxels(const Plan& plan, const Groups& groups, const Destination& to) {
   const Format& format = plan.format;
   if (groups.pillars == 0 || format.rows == Rows::none) return;
   const std::size_t offset = format.rows == Rows::points ? to.first_kept * format.slot_bytes
                                                          : to.first_row * format.row_bytes;
-  const Job job{plan, batch, frame, groups, to.buffers.voxels.data() + offset, to.zeroed};
+  const Job job{plan, groups, to.buffers.voxels.data() + offset, to.zeroed};
   if (format.rows == Rows::points) {
     write_points(job, offsets_);
   } else if (format.rows == Rows::mean) {
     write_means(job, per_pillar_);
-  } else if (format.decorated || format.half) {
+  } else if (format.decorated) {
     write_channels(job, per_pillar_);
   } else {
     write_raw(job);

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/batch.hpp"
 #include "core/plan.hpp"
 #include "cpu/groups.hpp"
 #include "cpu/scratch.hpp"
@@ -31,8 +30,7 @@ struct Destination {
 class Emitter {
  public:
   /// Writes the frame's rows of `voxels`, but for unused ones.
-  void write_voxels(const Plan& plan, const Batch& batch, std::uint32_t frame, const Groups& groups,
-                    const Destination& to);
+  void write_voxels(const Plan& plan, const Groups& groups, const Destination& to);
 
   [[nodiscard]] std::size_t bytes() const { return per_pillar_.bytes() + offsets_.bytes(); }
 

@@ -81,7 +81,8 @@ void read_groups(const Plan& plan, const Result& compact, std::uint32_t frame,
 constexpr std::uint32_t placement_step = 8;
 
 /// Writes up to `placement_step` placements too many.
-void place_in_order(std::uint32_t point, cpu::Groups& groups) {
+void place_in_order(cpu::Groups& groups) {
+  std::uint32_t point = 0;
   cpu::Placement* next = groups.placements;
   for (std::uint32_t pillar = 0; pillar < groups.pillars; ++pillar) {
     const std::uint32_t count = groups.counts[pillar];
@@ -93,25 +94,6 @@ void place_in_order(std::uint32_t point, cpu::Groups& groups) {
     next += count;
     point += count;
   }
-}
-
-/// The kept points as a batch with one packed cloud a frame.
-Batch kept_points(const Format& format, const Result& compact) {
-  Batch batch;
-  batch.starts.assign(1, {});
-  for (const Stats& stats : compact.stats) {
-    const auto [frame, first] = batch.starts.back();
-    const auto kept = static_cast<std::uint32_t>(stats.kept);
-    batch.sources.push_back(
-        {.data = compact.voxels.bytes().data() + std::size_t{first} * format.slot_bytes,
-         .point_step = format.slot_bytes,
-         .points = kept,
-         .first_point = first,
-         .transform = Source::no_transform,
-         .plain_fields = static_cast<std::uint16_t>(format.fields)});
-    batch.starts.push_back({frame + 1, first + kept});
-  }
-  return batch;
 }
 
 void write_map(std::span<const std::int32_t> map, std::uint32_t pillars, std::uint32_t from_row,
@@ -143,7 +125,6 @@ Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& 
   thread_local cpu::Scratch<std::uint32_t> counts;
   thread_local cpu::Emitter emitter;
   const bool has_slots = format.rows == Rows::slots;
-  const Batch batch = has_slots ? kept_points(packed, compact) : Batch{};
   cpu::Destination from{out};
   cpu::Destination to{.buffers = out, .zeroed = zeroed};
   std::size_t first_point = 0;
@@ -151,7 +132,8 @@ Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& 
   for (std::uint32_t frame = 0; frame < extent.frames; ++frame) {
     const Stats& stats = compact.stats[frame];
     const std::uint32_t pillars = std::min<std::int64_t>(stats.pillars_found, format.max_pillars);
-    cpu::Groups groups{placements.reserve(has_slots ? stats.kept + placement_step : 0),
+    cpu::Groups groups{{},
+                       placements.reserve(has_slots ? stats.kept + placement_step : 0),
                        keys.reserve(pillars),
                        counts.reserve(pillars),
                        nullptr,
@@ -160,8 +142,11 @@ Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& 
     read_groups(plan, compact, frame, from, groups);
     cpu::write_rows(plan, frame, groups, to);
     if (has_slots) {
-      place_in_order(from.first_kept, groups);
-      emitter.write_voxels(plan, batch, frame, groups, to);
+      cpu::PlainCloud kept{compact.voxels.values<float>().data() + from.first_kept * format.fields,
+                           format.fields, 0, static_cast<std::uint32_t>(stats.kept)};
+      groups.clouds = {&kept, 1};
+      place_in_order(groups);
+      emitter.write_voxels(plan, groups, to);
     } else if (format.rows == Rows::mean) {
       std::copy_n(compact.voxels.bytes().data() + from.first_row * format.row_bytes,
                   std::size_t{pillars} * format.row_bytes,

@@ -1,10 +1,24 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "pillarize/result.hpp"
 
 namespace pillarize::cpu {
+
+/// Points whose first floats are the spec's fields.
+struct PlainCloud {
+  const float* rows;
+  /// Floats from one point to the next.
+  std::size_t pitch;
+  /// The number of its first point in the batch.
+  std::uint32_t first_point;
+  std::uint32_t points;
+
+  [[nodiscard]] const float* point(std::uint32_t index) const { return rows + index * pitch; }
+};
 
 /// Where a kept point goes. `point` counts through the batch, and `pillar` through the frame.
 struct Placement {
@@ -13,9 +27,11 @@ struct Placement {
   std::uint32_t slot;
 };
 
-/// One frame's points sorted into pillars: what grouping hands to emitting. Each array has room
+/// One frame's points sorted into pillars: what grouping hands to emitting. Each pointer has room
 /// for an element a point.
 struct Groups {
+  /// One for each of the frame's sources.
+  std::span<PlainCloud> clouds;
   /// One for each kept point, in input order. Grouping needs room for a vector more.
   Placement* placements;
   /// Each pillar's cell, and its number of kept points.
