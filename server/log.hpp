@@ -9,6 +9,7 @@ namespace pillarize::server::log {
 
 enum class Level : std::uint8_t { trace, debug, info, warn, error, critical, off };
 
+/// From here on, the messages of gRPC and Protobuf go through this log too.
 void configure(Level level, bool json);
 bool enabled(Level level);
 void write(Level level, std::string_view message);
