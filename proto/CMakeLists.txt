@@ -31,7 +31,7 @@ function(pillarize_protoc target file)
 endfunction()
 
 pillarize_library(proto
-  cores.cpp local_socket.cpp pieces.cpp region.cpp reply.cpp request.cpp status.cpp)
+  local_socket.cpp pieces.cpp region.cpp reply.cpp request.cpp spec.cpp spread.cpp status.cpp)
 pillarize_protoc(pillarize_proto pillarize/v1/voxelizer.proto)
 pillarize_protoc(pillarize_proto pillarize/v1/local.proto)
 target_include_directories(pillarize_proto PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)

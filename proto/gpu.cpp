@@ -166,16 +166,17 @@ std::shared_ptr<CUstream_st> make_stream(Device device) {
   return {stream, cudaStreamDestroy};
 }
 
-Fence fence(Device device, Stream stream) {
+Fence fence(Device device, std::optional<Stream> stream) {
   const DeviceScope scope(device.index);
-  if (cudaStreamQuery(stream) == cudaSuccess) return nullptr;
+  if (!stream) check(cudaDeviceSynchronize(), "waiting for the readers of a result");
+  if (!stream || cudaStreamQuery(*stream) == cudaSuccess) return nullptr;
   cudaEvent_t event = nullptr;
   check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
   Fence made(event, [](cudaEvent_t held) {
     cudaEventSynchronize(held);
     cudaEventDestroy(held);
   });
-  check(cudaEventRecord(event, stream), "recording an event");
+  check(cudaEventRecord(event, *stream), "recording an event");
   return made;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "pillarize/device.hpp"
@@ -35,8 +36,9 @@ Block upload(Bytes bytes, Device device);
 std::shared_ptr<CUstream_st> make_stream(Device device);
 
 /// The work queued on a stream so far, or null if there is none. Dropping it waits for that work.
+/// Without a stream, all the GPU's work is waited for here.
 using Fence = std::shared_ptr<CUevent_st>;
-Fence fence(Device device, Stream stream);
+Fence fence(Device device, std::optional<Stream> stream);
 bool passed(const Fence& fence);
 
 }  // namespace pillarize::wire::gpu

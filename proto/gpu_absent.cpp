@@ -15,7 +15,7 @@ Block open_shared(const Descriptor&, std::size_t, Device) { absent(); }
 Block pin(const Block&, std::size_t, Device) { absent(); }
 Block upload(Bytes, Device) { absent(); }
 std::shared_ptr<CUstream_st> make_stream(Device) { absent(); }
-Fence fence(Device, Stream) { absent(); }
+Fence fence(Device, std::optional<Stream>) { absent(); }
 bool passed(const Fence&) { absent(); }
 
 }  // namespace pillarize::wire::gpu

@@ -7,12 +7,17 @@
 
 #include "pillarize/error.hpp"
 #include "proto/pieces.hpp"
+#include "proto/status.hpp"
 
 namespace pillarize::wire {
 
 /// Initial metadata of every unary reply that succeeds. gRPC retries no call that has got this far,
 /// so a client that sees it and then loses its server has to try again by itself.
 inline constexpr const char* reply_started_key = "pillarize-reply";
+
+inline grpc::Status to_grpc(const Status& status) {
+  return {static_cast<grpc::StatusCode>(status.code), status.message};
+}
 
 /// Lends the pieces to gRPC, which drops each owner, on any thread, once its bytes are sent.
 inline grpc::ByteBuffer to_buffer(const Pieces& pieces) {

@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "pillarize/error.hpp"
-#include "proto/cores.hpp"
+#include "proto/spread.hpp"
 
 namespace pillarize::wire {
 namespace {
@@ -21,13 +21,10 @@ enum WireType : std::uint8_t { varint = 0, fixed64 = 1, delimited = 2, fixed32 =
 /// What a blob counts for against max_header_bytes, which so bounds their number too.
 constexpr std::size_t blob_cost = 64;
 
-/// One core cannot use the memory's bandwidth, but less than this does not repay a thread.
-constexpr std::size_t copy_bytes_per_thread = std::size_t{4} << 20U;
-
-constexpr std::size_t aligned(std::size_t bytes) { return (bytes + 63) / 64 * 64; }
-
 [[noreturn]] void malformed() {
-  throw InvalidArgument("the message is cut short, or is not valid Protobuf of the expected type");
+  throw InvalidArgument(
+      "the message is cut short, has text that is not UTF-8, or is not valid Protobuf of the "
+      "expected type");
 }
 
 /// A place in a message. A copy keeps the place.
@@ -71,6 +68,14 @@ class Cursor {
   Parts rest_;
   std::size_t left_ = 0;
 };
+
+void copy(const Cursor& start, std::size_t size, std::byte* to) {
+  spread(size, [&](std::size_t offset, std::size_t part) {
+    Cursor cursor = start;
+    cursor.read(offset);
+    cursor.read(part, to + offset);
+  });
+}
 
 /// Reads what stands between a tag and its value, and returns the bytes that remain of the field.
 std::uint64_t value_bytes(Cursor& cursor, std::uint64_t tag) {
@@ -150,16 +155,16 @@ std::vector<Blob> parse(Parts message, google::protobuf::MessageLite& header,
     blobs.push_back({field, {{next, size}, block}});
     next += aligned(size);
   }
-  auto copy = [sources = std::move(found), to = block.get()]() mutable {
-    for (auto& [field, start, size] : sources) {
-      start.read(size, to);
+  auto load = [sources = std::move(found), to = block.get()]() mutable {
+    for (const auto& [field, start, size] : sources) {
+      copy(start, size, to);
       to += aligned(size);
     }
   };
   if (later == nullptr) {
-    copy();
+    load();
   } else {
-    *later = std::move(copy);
+    *later = std::move(load);
   }
   return blobs;
 }
@@ -175,35 +180,6 @@ Pieces serialize(const google::protobuf::MessageLite& header, std::span<const Bl
   }
   if (!text.empty() || pieces.empty()) pieces.push_back(piece_of(std::move(text)));
   return pieces;
-}
-
-bool gather(Pieces& pieces, const std::function<bool(const Piece&)>& stays,
-            const Allocator& allocator) {
-  std::vector<Piece*> moving;
-  std::size_t bytes = 0;
-  for (Piece& piece : pieces) {
-    if (piece.bytes.empty() || stays(piece)) continue;
-    moving.push_back(&piece);
-    bytes += aligned(piece.bytes.size());
-  }
-  if (moving.empty()) return true;
-  const Block block = allocator(bytes);
-  if (!block) return false;
-  std::byte* next = block.get();
-  for (Piece* piece : moving) {
-    const std::size_t size = piece->bytes.size();
-    const auto copy = [&](std::size_t offset, std::size_t part) {
-      std::memcpy(next + offset, piece->bytes.data() + offset, part);
-    };
-    if (size < 2 * copy_bytes_per_thread) {
-      copy(0, size);
-    } else {
-      Spread(size, copy_bytes_per_thread, copy).finish();
-    }
-    *piece = {{next, size}, block};
-    next += aligned(size);
-  }
-  return true;
 }
 
 }  // namespace pillarize::wire

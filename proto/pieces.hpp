@@ -35,11 +35,14 @@ struct Blob {
   Piece piece{};
 };
 
+/// Blobs that share a block each start at such a multiple.
+constexpr std::size_t aligned(std::size_t bytes) { return (bytes + 63) / 64 * 64; }
+
 /// The most that a message may hold outside its blobs. Parsed, it is up to 100 times larger.
 inline constexpr std::size_t max_header_bytes = std::size_t{2} << 20U;
 
 /// Parses all but the top-level `blob_fields` into `header`. Only then does it ask `allocator`, at
-/// most once, for a block, and copy the blobs there, each aligned to 64. They are returned in the
+/// most once, for a block, and copy the blobs there, each aligned(). They are returned in the
 /// order they came. Throws InvalidArgument, or ResourceExhausted past max_header_bytes.
 ///
 /// Given `later`, it leaves the copy to that function, for which `message` and the blobs must last.
@@ -49,10 +52,5 @@ std::vector<Blob> parse(Parts message, google::protobuf::MessageLite& header,
 
 /// `header` followed by the blobs, which are borrowed.
 Pieces serialize(const google::protobuf::MessageLite& header, std::span<const Blob> blobs = {});
-
-/// Copies the pieces that `stays` does not vouch for into one block, and makes them view it there.
-/// False, with nothing changed, if `allocator` returns null.
-bool gather(Pieces& pieces, const std::function<bool(const Piece&)>& stays,
-            const Allocator& allocator);
 
 }  // namespace pillarize::wire

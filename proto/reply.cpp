@@ -182,7 +182,7 @@ Result decode(const v1::VoxelizeReply& header, const TensorPieces& tensors,
   }
   if (device.is_cuda()) wrong("it is compact, but in device memory");
   try {
-    return expand(spec, result, allocator, expected.zeroed);
+    return expand(spec, result, allocator);
   } catch (const InvalidArgument& error) {
     wrong(error.what());
   }

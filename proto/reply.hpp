@@ -28,8 +28,6 @@ struct Expected {
   const ResolvedSpec* spec = nullptr;
   std::size_t frames = 0;
   Capacity capacity{};
-  /// Whether the memory that it offers for a compact reply holds only zeros.
-  bool zeroed = false;
 };
 
 /// The dense result that a reply stands for: a view of `tensors`, which are on `device`, or a

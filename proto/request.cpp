@@ -1,38 +1,12 @@
 #include "proto/request.hpp"
 
-#include <algorithm>
-#include <array>
-#include <optional>
+#include <ranges>
 
 #include "pillarize/error.hpp"
-#include "pillarize/spec_keys.hpp"
+#include "pillarize/text.hpp"
 
 namespace pillarize::wire {
 namespace {
-
-template <typename List, typename Repeated>
-void put(const std::optional<List>& list, Repeated* to) {
-  if (list) to->Assign(list->begin(), list->end());
-}
-
-void put(const std::optional<FieldValues>& values, google::protobuf::Map<std::string, double>* to) {
-  if (values) to->insert(values->begin(), values->end());
-}
-
-template <typename List, typename Repeated>
-void take(const Repeated& from, std::optional<List>& list) {
-  if (!from.empty()) list.emplace(from.begin(), from.end());
-}
-
-template <typename T, std::size_t count, typename Repeated>
-void take(const Repeated& from, std::optional<std::array<T, count>>& list, const char* name) {
-  if (from.empty()) return;
-  if (from.size() != static_cast<int>(count)) {
-    throw InvalidArgument(std::string(name) + " needs " + std::to_string(count) +
-                          " numbers, but has " + std::to_string(from.size()));
-  }
-  std::copy(from.begin(), from.end(), list.emplace().begin());
-}
 
 void encode(const Cloud& cloud, v1::Cloud& message) {
   v1::PointLayout& layout = *message.mutable_layout();
@@ -46,16 +20,9 @@ void encode(const Cloud& cloud, v1::Cloud& message) {
     entry.set_offset(field.offset);
     entry.set_type(static_cast<v1::ScalarType>(field.type));
   }
-  put(cloud.transform, message.mutable_transform());
+  if (const auto& rows = cloud.transform)
+    message.mutable_transform()->Add(rows->begin(), rows->end());
   message.set_time_lag(cloud.time_lag);
-}
-
-/// Leaves out whatever follows the cloud in its buffer.
-Bytes used_bytes(const Cloud& cloud) {
-  if (cloud.size() == 0) return {};
-  const std::size_t row = std::max(cloud.row_step, cloud.width * cloud.point_step);
-  if (row > cloud.data.size() / cloud.height) return cloud.data;
-  return cloud.data.first(row * cloud.height);
 }
 
 Cloud decode(const v1::PointLayout& layout, Bytes bytes) {
@@ -93,67 +60,19 @@ Spec spec_of(const v1::VoxelizeRequest& header, const std::map<std::string, Spec
   if (header.model().empty()) return spec;
   const auto model = models.find(header.model());
   if (model != models.end()) return merge(model->second, spec);
-  std::string names;
-  for (const auto& entry : models) names += (names.empty() ? "" : ", ") + entry.first;
   throw InvalidArgument("there is no model '" + header.model() + "'; this server has " +
-                        (names.empty() ? "none" : names));
+                        (models.empty() ? "none" : join(models | std::views::keys)));
 }
 
 }  // namespace
-
-void encode(const Spec& spec, v1::Spec& message) {
-  if (spec.preset) message.set_preset(*spec.preset);
-  put(spec.range, message.mutable_range());
-  put(spec.voxel_size, message.mutable_voxel_size());
-  put(spec.grid_size, message.mutable_grid_size());
-  if (spec.max_points) message.set_max_points(*spec.max_points);
-  if (spec.max_pillars) message.set_max_pillars(*spec.max_pillars);
-  put(spec.fields, message.mutable_fields());
-  if (spec.layout) message.set_layout(std::string(name_of(*spec.layout)));
-  put(spec.channels, message.mutable_channels());
-  if (spec.dtype) message.set_dtype(std::string(name_of(*spec.dtype)));
-  if (spec.fixed_shape) message.set_fixed_shape(*spec.fixed_shape);
-  if (spec.point_map) message.set_point_map(*spec.point_map);
-  put(spec.scale, message.mutable_scale());
-  put(spec.fill, message.mutable_fill());
-  if (spec.min_range) message.set_min_range(*spec.min_range);
-  if (spec.sweep_min_range) message.set_sweep_min_range(*spec.sweep_min_range);
-  if (spec.clip_z) message.set_clip_z(*spec.clip_z);
-}
-
-Spec decode(const v1::Spec& message) {
-  Spec spec;
-  if (message.has_preset()) spec.preset = message.preset();
-  take(message.range(), spec.range, "range");
-  take(message.voxel_size(), spec.voxel_size, "voxel_size");
-  take(message.grid_size(), spec.grid_size, "grid_size");
-  if (message.has_max_points()) spec.max_points = message.max_points();
-  if (message.has_max_pillars()) spec.max_pillars = message.max_pillars();
-  take(message.fields(), spec.fields);
-  if (message.has_layout()) set_key(spec, "layout", message.layout());
-  take(message.channels(), spec.channels);
-  if (message.has_dtype()) set_key(spec, "dtype", message.dtype());
-  if (message.has_fixed_shape()) spec.fixed_shape = message.fixed_shape();
-  if (message.has_point_map()) spec.point_map = message.point_map();
-  take(message.scale(), spec.scale);
-  take(message.fill(), spec.fill);
-  if (message.has_min_range()) spec.min_range = message.min_range();
-  if (message.has_sweep_min_range()) spec.sweep_min_range = message.sweep_min_range();
-  if (message.has_clip_z()) spec.clip_z = message.clip_z();
-  return spec;
-}
 
 Pieces encode(std::span<const Frame> frames, v1::VoxelizeRequest& header) {
   Pieces points;
   for (const Frame& frame : frames) {
     v1::Frame& entry = *header.add_frames();
     for (const Cloud& cloud : frame.clouds) {
-      if (cloud.device.is_cuda()) {
-        throw InvalidArgument("a client sends points from host memory, but a cloud is on " +
-                              cloud.device.name());
-      }
       encode(cloud, *entry.add_clouds());
-      points.push_back({used_bytes(cloud), cloud.owner});
+      points.push_back({cloud.data, cloud.owner});
     }
   }
   return points;

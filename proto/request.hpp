@@ -9,14 +9,11 @@
 #include "pillarize/spec.hpp"
 #include "pillarize/v1/voxelizer.pb.h"
 #include "proto/pieces.hpp"
+#include "proto/spec.hpp"
 
 namespace pillarize::wire {
 
-void encode(const Spec& spec, v1::Spec& message);
-Spec decode(const v1::Spec& message);
-
 /// Describes the frames in `header`, and returns a view of each cloud's bytes with its owner.
-/// The frames must have passed capacity().
 Pieces encode(std::span<const Frame> frames, v1::VoxelizeRequest& header);
 
 /// The whole message. It borrows the points.

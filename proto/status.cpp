@@ -24,6 +24,8 @@ Status status(Code code, std::string_view message) {
 Status current_status() {
   try {
     throw;
+  } catch (const Refusal& error) {
+    return status(error.code, error.what());
   } catch (const InvalidArgument& error) {
     return status(Code::invalid_argument, error.what());
   } catch (const ResourceExhausted& error) {

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string>
 
+#include "pillarize/error.hpp"
+
 namespace pillarize::wire {
 
 using Clock = std::chrono::steady_clock;
@@ -17,6 +19,7 @@ enum class Code : std::uint8_t {
   not_found = 5,
   resource_exhausted = 8,
   failed_precondition = 9,
+  unimplemented = 12,
   internal = 13,
   unavailable = 14,
 };
@@ -26,6 +29,14 @@ struct Status {
   std::string message{};
 
   [[nodiscard]] bool ok() const { return code == Code::ok; }
+};
+
+/// A bad request whose status is not INVALID_ARGUMENT.
+class Refusal : public InvalidArgument {
+ public:
+  Refusal(Code status, const std::string& message) : InvalidArgument(message), code(status) {}
+
+  Code code;
 };
 
 /// The status of the exception being handled. Its message is short enough for gRPC's trailers.

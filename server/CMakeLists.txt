@@ -6,14 +6,15 @@ find_package(spdlog CONFIG REQUIRED)
 
 # All of the server but its command line, so that tests can run it in their own process.
 add_library(pillarize_server STATIC
-  acceptor.cpp budget.cpp checks.cpp engine.cpp grpc_calls.cpp listener.cpp local_session.cpp
-  log.cpp messages.cpp metrics.cpp regions.cpp server.cpp tls.cpp voxelizer_service.cpp
-  watchdog.cpp worker.cpp)
+  acceptor.cpp budget.cpp checks.cpp container.cpp engine.cpp grpc_calls.cpp listener.cpp
+  local_session.cpp log.cpp messages.cpp metrics.cpp regions.cpp server.cpp tls.cpp
+  voxelizer_service.cpp watchdog.cpp worker.cpp inference/service.cpp)
 pillarize_target(pillarize_server)
 pillarize_protoc(pillarize_server pillarize/v1/voxelizer.proto SERVICE ROOT ${PROJECT_SOURCE_DIR}/proto)
+pillarize_protoc(pillarize_server inference.proto SERVICE ROOT ${CMAKE_CURRENT_SOURCE_DIR}/inference)
 target_compile_definitions(pillarize_server PUBLIC PILLARIZE_SERVER_VERSION="${PROJECT_VERSION}")
 target_link_libraries(pillarize_server
-  PUBLIC pillarize::proto gRPC::grpc++ protobuf::libprotobuf
+  PUBLIC pillarize::proto pillarize_inference gRPC::grpc++ protobuf::libprotobuf
   PRIVATE gRPC::grpc++_reflection nlohmann_json::nlohmann_json OpenSSL::SSL prometheus-cpp::pull
           spdlog::spdlog)
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <map>
 #include <string>
@@ -7,6 +8,7 @@
 
 #include "pillarize/device.hpp"
 #include "pillarize/spec.hpp"
+#include "proto/spread.hpp"
 #include "server/limits.hpp"
 
 namespace pillarize::server {
@@ -33,6 +35,8 @@ struct Config {
   Device device{};
   /// 0 picks a number that suits the device.
   int workers = 0;
+  /// The number that suits the CPU.
+  int cpu_workers = std::min(wire::cores(), 16);
   std::map<std::string, Spec> models{};
   Limits limits{};
   /// How long a stopping server waits for the requests in hand.

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "pillarize/service_error.hpp"
-#include "proto/cores.hpp"
 #include "server/checks.hpp"
 #include "server/log.hpp"
 
@@ -22,8 +21,7 @@ constexpr std::size_t small_job_bytes = std::size_t{1} << 20U;
 int worker_count(const Config& config) {
   if (config.workers > 0) return config.workers;
   // One each to upload, run and download, and one to spare.
-  if (config.device.is_cuda()) return 4;
-  return std::min(wire::cores(), 16);
+  return config.device.is_cuda() ? 4 : config.cpu_workers;
 }
 
 Budget shared_out(std::size_t total) { return {total, std::max<std::size_t>(total / shares, 1)}; }
@@ -158,7 +156,7 @@ void Engine::admit(Task& task) {
   task.input_bytes += description_bytes(task.job);
   const std::size_t bytes = task.input_bytes + result_bytes(task.job, needed);
   task.ticket->hold(bytes + message_bytes);
-  task.request.may_block |= task.request.may_do_small_work && bytes <= small_job_bytes;
+  task.request.may_block |= bytes <= small_job_bytes;
   // After the ticket, so that whoever closes the engine and then sees no ticket has missed none.
   if (!open_) throw Unavailable("the server is stopping");
   task.admitted = Clock::now();

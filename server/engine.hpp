@@ -47,10 +47,9 @@ struct Request {
   /// Work is skipped if this has passed, or if the client has gone, by the time its turn comes.
   Clock::time_point deadline = Clock::time_point::max();
   std::function<bool()> abandoned{};
-  /// The calling thread has nothing else to do, so it may do the work and save two wake-ups.
+  /// The calling thread can be spared, so it may do the work and save the wake-ups. It may always
+  /// do work that takes less time than they would.
   bool may_block = false;
-  /// It may do work that takes less time than those wake-ups would.
-  bool may_do_small_work = false;
 };
 
 /// Admission, limits, workers and metrics: all of serving that no transport changes.

@@ -13,10 +13,6 @@ namespace {
 /// Requests of one stream that may be unanswered before the server stops reading it.
 constexpr std::size_t stream_window = 8;
 
-grpc::Status to_grpc(const wire::Status& status) {
-  return {static_cast<grpc::StatusCode>(status.code), status.message};
-}
-
 Clock::time_point deadline_of(const grpc::CallbackServerContext& context) {
   const auto left = context.deadline() - std::chrono::system_clock::now();
   if (left > std::chrono::years(1)) return Clock::time_point::max();
@@ -37,8 +33,7 @@ Request request_of(grpc::CallbackServerContext& context, grpc::ByteBuffer& messa
               },
           .done = std::move(done),
           .deadline = deadline_of(context),
-          .abandoned = [&context] { return context.IsCancelled(); },
-          .may_do_small_work = true};
+          .abandoned = [&context] { return context.IsCancelled(); }};
 }
 
 class UnaryCall : public grpc::ServerUnaryReactor {
@@ -47,19 +42,17 @@ class UnaryCall : public grpc::ServerUnaryReactor {
       : watchdog_(watchdog), context_(context), reply_(reply) {}
 
   void answer(Exchange& exchange, const Outcome& outcome) {
-    wire::Status status;
+    wire::Status status = outcome.status;
     try {
-      if (outcome.status.ok()) {
+      if (status.ok()) {
         reply_ = wire::to_buffer(exchange.encode(outcome));
         context_.AddInitialMetadata(wire::reply_started_key, "1");
         watchdog_.watch(this, [this] { context_.TryCancel(); });
-      } else {
-        status = exchange.failure(outcome);
       }
     } catch (...) {
       status = wire::current_status();
     }
-    Finish(to_grpc(status));
+    Finish(wire::to_grpc(status));
   }
 
  private:
@@ -190,9 +183,12 @@ grpc::ServerUnaryReactor* GrpcCalls::unary(grpc::CallbackServerContext* context,
   auto* call = new UnaryCall(watchdog_, *context, *reply);
   // gRPC made the buffer for this call alone, and does not look at it again.
   auto& message = const_cast<grpc::ByteBuffer&>(*request);
-  engine_.submit(request_of(*context, message, *exchange, [call, exchange](const Outcome& outcome) {
+  Request work = request_of(*context, message, *exchange, [call, exchange](const Outcome& outcome) {
     call->answer(*exchange, outcome);
-  }));
+  });
+  const std::unique_lock spared(spare_thread_, std::try_to_lock);
+  work.may_block = spared.owns_lock();
+  engine_.submit(std::move(work));
   return call;
 }
 

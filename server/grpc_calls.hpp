@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 
 #include "proto/pieces.hpp"
 #include "server/engine.hpp"
@@ -23,9 +24,6 @@ class Exchange {
 
   /// A unary call gets here only if it has succeeded. On a stream, failures are replies too.
   virtual wire::Pieces encode(const Outcome& outcome) = 0;
-
-  /// The status that a unary call fails with.
-  virtual wire::Status failure(const Outcome& outcome) { return outcome.status; }
 };
 
 /// Runs raw callback methods, of any gRPC service, on the engine.
@@ -48,6 +46,8 @@ class GrpcCalls {
  private:
   Engine& engine_;
   Watchdog watchdog_;
+  /// gRPC has two threads or more, so the one that holds this can be spared for a request's work.
+  std::mutex spare_thread_;
 };
 
 }  // namespace pillarize::server

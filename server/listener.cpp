@@ -6,13 +6,13 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstring>
 #include <filesystem>
 #include <memory>
 #include <utility>
 
 #include "pillarize/error.hpp"
+#include "pillarize/text.hpp"
 #include "proto/local_socket.hpp"
 
 namespace pillarize::server {
@@ -81,9 +81,7 @@ std::vector<Endpoint> resolve_endpoints(const std::string& host_and_port) {
   std::string host = host_and_port.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
   const std::string port = colon == std::string::npos ? "" : host_and_port.substr(colon + 1);
-  std::uint16_t number = 0;
-  const auto [end, error] = std::from_chars(port.data(), port.data() + port.size(), number);
-  if (host.empty() || error != std::errc() || end != port.data() + port.size()) {
+  if (host.empty() || !to_number<std::uint16_t>(port)) {
     throw InvalidArgument("the address '" + host_and_port + "' is not HOST:PORT");
   }
 

@@ -9,7 +9,7 @@
 
 #include <array>
 #include <map>
-#include <optional>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -22,7 +22,7 @@ using prometheus::Counter;
 using prometheus::Histogram;
 using wire::Code;
 
-constexpr std::array<std::pair<Code, const char*>, 9> code_names{{
+constexpr std::array<std::pair<Code, const char*>, 10> code_names{{
     {Code::ok, "OK"},
     {Code::cancelled, "CANCELLED"},
     {Code::invalid_argument, "INVALID_ARGUMENT"},
@@ -30,6 +30,7 @@ constexpr std::array<std::pair<Code, const char*>, 9> code_names{{
     {Code::not_found, "NOT_FOUND"},
     {Code::resource_exhausted, "RESOURCE_EXHAUSTED"},
     {Code::failed_precondition, "FAILED_PRECONDITION"},
+    {Code::unimplemented, "UNIMPLEMENTED"},
     {Code::internal, "INTERNAL"},
     {Code::unavailable, "UNAVAILABLE"},
 }};
@@ -80,7 +81,7 @@ struct Metrics::State {
   std::vector<std::pair<std::int64_t Stats::*, Counter*>> points;
   Counter* frames = nullptr;
   Counter* refused_connections = nullptr;
-  std::optional<prometheus::Exposer> exposer;
+  std::unique_ptr<prometheus::Exposer> exposer;
 };
 
 Metrics::Metrics(std::function<Load()> load) : state_(std::make_unique<State>()) {
@@ -118,7 +119,12 @@ Metrics::Metrics(std::function<Load()> load) : state_(std::make_unique<State>())
       &counters("pillarize_connections_refused_total", "Connections past the limit").Add({});
 }
 
-Metrics::~Metrics() = default;
+Metrics::~Metrics() {
+  if (!state_->exposer) return;
+  // This waits for a scrape. The HTTP server then takes up to 2 s to notice that it is to stop.
+  state_->exposer->RemoveCollectable(state_->gauges);
+  std::thread([stopping = std::move(state_->exposer)] {}).detach();
+}
 
 void Metrics::record(const Outcome& outcome) {
   state_->requests.at(outcome.status.code)->Increment();
@@ -138,7 +144,7 @@ void Metrics::record_refused_connection() { state_->refused_connections->Increme
 
 int Metrics::expose(const std::string& address) {
   try {
-    state_->exposer.emplace(address);
+    state_->exposer = std::make_unique<prometheus::Exposer>(address);
   } catch (const std::exception& error) {
     throw Error("cannot serve metrics on " + address + ": " + error.what());
   }

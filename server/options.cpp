@@ -10,6 +10,7 @@
 #include "pillarize/error.hpp"
 #include "pillarize/io/config.hpp"
 #include "proto/pem.hpp"
+#include "server/container.hpp"
 #include "server/log.hpp"
 
 namespace pillarize::server {
@@ -130,7 +131,7 @@ void add_model(const std::string& entry, Config& config) {
 }  // namespace
 
 std::variant<Config, int> read_options(int argc, const char* const* argv) {
-  Config config;
+  Config config = defaults_within("/sys/fs/cgroup");
   Words words;
   CLI::App app("Turns LiDAR points into pillar tensors, over gRPC.", "pillarize-server");
   add_options(app, config, words);

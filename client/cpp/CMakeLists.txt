@@ -1,8 +1,8 @@
 find_package(Threads REQUIRED)
 
 pillarize_library(client
-  blank.cpp call.cpp channel.cpp client.cpp connections.cpp fork.cpp grpc_stream.cpp loans.cpp
-  local_link.cpp)
+  call.cpp channel.cpp client.cpp connections.cpp fork.cpp grpc_stream.cpp loans.cpp
+  local_link.cpp points.cpp)
 target_link_libraries(pillarize_client
   PUBLIC pillarize::proto
   PRIVATE gRPC::grpc++ protobuf::libprotobuf Threads::Threads)

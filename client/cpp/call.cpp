@@ -30,17 +30,14 @@ void move_to_gpu(Result& result, Device device) {
 
 }  // namespace
 
-Call::Call(Connections& connections, const ResolvedSpec& spec, v1::VoxelizeRequest header,
+Call::Call(Connections& connections, const ResolvedSpec& spec, const v1::Spec& stated,
            std::span<const Frame> frames, const RequestOptions& options, Mode mode)
     : connections_(connections),
       options_(options),
-      patience_(connections.address(), options.timeout.value_or(connections.options().timeout),
-                options.stop),
+      patience_(connections.address(), connections.options(), options),
       expected_{&spec, frames.size(), capacity(spec, frames)},
-      header_(std::move(header)),
-      points_(wire::encode(frames, header_)) {
-  header_.set_id(options.id);
-  header_.set_timeout_ns(std::max<std::int64_t>(patience_.left().count(), 1));
+      stated_(stated),
+      points_(spec, frames) {
   const bool streamed = mode == Mode::streamed;
 
   link_ = options.output.is_cuda() ? connections.gpu_link(options.output, patience_)
@@ -48,14 +45,13 @@ Call::Call(Connections& connections, const ResolvedSpec& spec, v1::VoxelizeReque
   if (link_) {
     const auto window =
         streamed ? std::optional(connections.options().max_in_flight) : std::nullopt;
-    link_slot_ = link_->send(header_, points_, options, window, patience_);
+    link_slot_ = link_->send(header(), points_, options, window, patience_);
     if (link_slot_) return;
   }
 
-  prepare_blank();
-  // gRPC can hold a request's bytes past the call's end, so it never gets the caller's own.
-  wire::gather(
-      points_, [](const wire::Piece& piece) { return piece.owner != nullptr; },
+  // gRPC can hold a request's bytes past the call's end, so it borrows only those with an owner.
+  points_.gather(
+      [&](const Cloud& cloud) { return cloud.owner && !streamed && !points_.shrinks(cloud); },
       connections.allocator());
   if (streamed) {
     stream_ = connections.stream();
@@ -72,24 +68,19 @@ Reply Call::finish() {
   return from_grpc(header, tensors);
 }
 
-void Call::prepare_blank() {
-  // Only layouts with slots have padding enough. An eighth more covers most frames' differences.
-  const ResolvedSpec& spec = *expected_.spec;
-  if (spec.layout == Layout::mean || spec.layout == Layout::dynamic) return;
-  const std::size_t guess =
-      std::min(connections_.restored_bytes() / 8 * 9, expected_.capacity.total_bytes);
-  expected_.zeroed = Blank::pays(guess);
-  if (expected_.zeroed) blank_.emplace(connections_.allocator(), guess);
+v1::VoxelizeRequest Call::header() const {
+  v1::VoxelizeRequest request;
+  *request.mutable_spec() = stated_;
+  request.set_id(options_.id);
+  request.set_timeout_ns(std::max<std::int64_t>(patience_.left().count(), 1));
+  return request;
 }
 
-Block Call::allocate_restored(std::size_t bytes) {
-  connections_.note_restored(bytes);
-  return blank_ ? blank_->take(bytes) : connections_.allocator()(bytes);
-}
-
-grpc::ByteBuffer Call::message() {
-  header_.set_compact(connections_.options().compact);
-  grpc::ByteBuffer buffer = wire::to_buffer(wire::serialize_request(header_, points_));
+grpc::ByteBuffer Call::message() const {
+  v1::VoxelizeRequest request = header();
+  request.set_compact(connections_.options().compact);
+  const wire::Pieces points = wire::encode(points_.frames(), request);
+  grpc::ByteBuffer buffer = wire::to_buffer(wire::serialize_request(request, points));
   if (buffer.Length() > INT_MAX) {
     throw ResourceExhausted("the request has " + std::to_string(buffer.Length()) +
                             " bytes, and gRPC carries under 2 GiB");
@@ -126,8 +117,7 @@ Reply Call::reply_of(const v1::VoxelizeReply& header, const wire::TensorPieces& 
   if (header.id() != options_.id) throw ServiceError("the server has answered another request");
   const Device device = transport == Transport::device_memory ? options_.output : Device::cpu();
   const v1::Timings& timings = header.timings();
-  const Allocator allocator = [this](std::size_t bytes) { return allocate_restored(bytes); };
-  return {wire::decode(header, tensors, expected_, allocator, device),
+  return {wire::decode(header, tensors, expected_, connections_.allocator(), device),
           header.id(),
           transport,
           {.decode = std::chrono::nanoseconds(timings.decode_ns()),

@@ -5,8 +5,8 @@
 #include <optional>
 #include <span>
 
-#include "client/cpp/blank.hpp"
 #include "client/cpp/connections.hpp"
+#include "client/cpp/points.hpp"
 #include "proto/reply.hpp"
 
 namespace pillarize::sdk {
@@ -17,16 +17,15 @@ class Call {
  public:
   enum class Mode : std::uint8_t { blocking, streamed };
 
-  /// Checks the frames and takes their points. `connections` and `spec` must outlive the call.
-  Call(Connections& connections, const ResolvedSpec& spec, v1::VoxelizeRequest header,
+  /// Checks the frames and takes their points. The first three must outlive the call.
+  Call(Connections& connections, const ResolvedSpec& spec, const v1::Spec& stated,
        std::span<const Frame> frames, const RequestOptions& options, Mode mode);
 
   Reply finish();
 
  private:
-  void prepare_blank();
-  Block allocate_restored(std::size_t bytes);
-  grpc::ByteBuffer message();
+  [[nodiscard]] v1::VoxelizeRequest header() const;
+  [[nodiscard]] grpc::ByteBuffer message() const;
   std::optional<Reply> from_shared_memory();
   std::optional<Reply> from_stream();
   Reply from_grpc(const v1::VoxelizeReply& header, const wire::TensorPieces& tensors);
@@ -37,9 +36,8 @@ class Call {
   RequestOptions options_;
   Patience patience_;
   wire::Expected expected_;
-  v1::VoxelizeRequest header_;
-  wire::Pieces points_;
-  std::optional<Blank> blank_;
+  const v1::Spec& stated_;
+  Points points_;
 
   std::shared_ptr<LocalLink> link_;
   std::shared_ptr<LocalLink::Slot> link_slot_;

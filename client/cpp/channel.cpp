@@ -30,6 +30,9 @@ constexpr const char* service_config = R"({
   }]
 })";
 
+/// A nearby server may answer a request of this size within the time of a spin().
+constexpr std::size_t small_request_bytes = std::size_t{128} << 10U;
+
 /// Tries of a call whose server is lost in the middle of its reply.
 constexpr int max_cut_replies = 3;
 
@@ -96,7 +99,7 @@ std::chrono::system_clock::time_point wall_time(Clock::duration from_now) {
 
 /// gRPC ends no call, whatever its deadline, while a write of it is stuck in a full socket. So a
 /// call that is given up is left to another thread.
-void await(std::unique_ptr<Attempt>& attempt, const Patience& patience) {
+void await(std::unique_ptr<Attempt>& attempt, bool is_small, const Patience& patience) {
   const auto ended = [&](Clock::time_point until) {
     void* tag = nullptr;
     bool ok = false;
@@ -104,8 +107,9 @@ void await(std::unique_ptr<Attempt>& attempt, const Patience& patience) {
            grpc::CompletionQueue::GOT_EVENT;
   };
   try {
+    if (is_small && spin([&] { return ended(Clock::now() - std::chrono::seconds(1)); })) return;
     while (!ended(patience.until())) continue;
-  } catch (const ServiceError&) {
+  } catch (...) {
     attempt->context.TryCancel();
     if (!ended(Clock::now() + std::chrono::milliseconds(10))) {
       std::thread([stuck = std::move(attempt)] {}).detach();
@@ -132,7 +136,7 @@ grpc::ByteBuffer Channel::call(const std::string& method, const grpc::ByteBuffer
     const auto reader = stub_.PrepareUnaryCall(&attempt->context, method, request, &attempt->queue);
     reader->StartCall();
     reader->Finish(&attempt->reply, &attempt->status, attempt.get());
-    await(attempt, patience);
+    await(attempt, request.Length() <= small_request_bytes, patience);
 
     if (attempt->status.ok()) return attempt->reply;
     const auto code = attempt->status.error_code();

@@ -8,7 +8,7 @@
 #include "client/cpp/connections.hpp"
 #include "client/cpp/fork.hpp"
 #include "proto/grpc_buffer.hpp"
-#include "proto/request.hpp"
+#include "proto/spec.hpp"
 
 namespace pillarize {
 
@@ -16,12 +16,12 @@ class Client::State {
  public:
   State(std::string address, const Spec& given, ClientOptions options)
       : spec(resolve(given)), connections(std::move(address), std::move(options)) {
-    wire::encode(spec.to_spec(), *request.mutable_spec());
+    wire::encode(spec.to_spec(), stated);
   }
 
   ResolvedSpec spec;
-  /// What every request starts from.
-  v1::VoxelizeRequest request;
+  /// The same, as every request carries it.
+  v1::Spec stated;
   sdk::Connections connections;
 };
 
@@ -58,7 +58,7 @@ Client::~Client() = default;
 
 Reply Client::operator()(std::span<const Frame> frames, const RequestOptions& options) {
   sdk::enter();
-  return sdk::Call(state_->connections, state_->spec, state_->request, frames, options,
+  return sdk::Call(state_->connections, state_->spec, state_->stated, frames, options,
                    sdk::Call::Mode::blocking)
       .finish();
 }
@@ -72,7 +72,7 @@ Pending Client::submit(std::span<const Frame> frames, const RequestOptions& opti
   auto pending = sdk::make_fork_safe<Pending::State>();
   pending->client = state_;
   try {
-    pending->call.emplace(state_->connections, state_->spec, state_->request, frames, options,
+    pending->call.emplace(state_->connections, state_->spec, state_->stated, frames, options,
                           sdk::Call::Mode::streamed);
   } catch (const Error&) {
     pending->failure = std::current_exception();
@@ -87,7 +87,7 @@ Pending Client::submit(const Frame& frame, const RequestOptions& options) {
 Block Client::allocate(std::size_t bytes) {
   sdk::enter();
   sdk::Connections& connections = state_->connections;
-  const sdk::Patience patience(address(), connections.options().timeout);
+  const sdk::Patience patience(address(), connections.options());
   const auto link = connections.local_link(patience);
   const Block shared = link ? link->allocate(bytes, patience) : nullptr;
   return shared ? shared : connections.allocator()(bytes);
@@ -101,7 +101,7 @@ ServerInfo describe_server(const std::string& address, const ClientOptions& opti
   sdk::Connections connections(address, options);
   const wire::Received message(connections.channel().call(
       "/pillarize.v1.Voxelizer/Describe", wire::to_buffer(wire::serialize(v1::DescribeRequest())),
-      {address, options.timeout}));
+      {address, options}));
   v1::DescribeReply reply;
   wire::parse(message.parts(), reply, {}, {});
   ServerInfo info{.version = reply.version(),
@@ -114,7 +114,7 @@ ServerInfo describe_server(const std::string& address, const ClientOptions& opti
 
 void check_health(const std::string& address, const ClientOptions& options) {
   sdk::enter();
-  sdk::Connections(address, options).channel().check_health({address, options.timeout});
+  sdk::Connections(address, options).channel().check_health({address, options});
 }
 
 }  // namespace pillarize

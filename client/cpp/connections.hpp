@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -33,12 +31,6 @@ class Connections {
   /// Pooled memory, which a forked child may drop.
   [[nodiscard]] Allocator allocator() const;
 
-  /// A slowly falling maximum of the results that have been restored from compact replies.
-  [[nodiscard]] std::size_t restored_bytes() const { return restored_bytes_; }
-  void note_restored(std::size_t bytes) {
-    restored_bytes_ = std::max(bytes, restored_bytes_ / 16 * 15);
-  }
-
   [[nodiscard]] const std::string& address() const { return address_; }
   [[nodiscard]] const ClientOptions& options() const { return options_; }
 
@@ -50,7 +42,6 @@ class Connections {
   /// Set if shared memory is to be tried.
   std::optional<std::string> socket_path_;
   Pool pool_;
-  std::atomic<std::size_t> restored_bytes_ = 0;
 
   std::mutex mutex_;
   std::optional<Channel> channel_;

@@ -118,9 +118,8 @@ GrpcStream::~GrpcStream() {
 std::shared_ptr<GrpcStream::Slot> GrpcStream::send(const grpc::ByteBuffer& request,
                                                    const Patience& patience) {
   std::unique_lock lock(state_->mutex);
-  while (!state_->ended && state_->unanswered.size() >= state_->window) {
-    state_->changed.wait_until(lock, patience.until());
-  }
+  patience.wait(state_->changed, lock,
+                [&] { return state_->ended || state_->unanswered.size() < state_->window; });
   if (state_->ended) return nullptr;
   state_->unsent.push_back(request);
   state_->unanswered.push_back(std::make_shared<Slot>());
@@ -132,7 +131,7 @@ std::shared_ptr<GrpcStream::Slot> GrpcStream::send(const grpc::ByteBuffer& reque
 
 std::optional<grpc::ByteBuffer> GrpcStream::receive(Slot& slot, const Patience& patience) {
   std::unique_lock lock(state_->mutex);
-  while (!slot.reply && !state_->ended) state_->changed.wait_until(lock, patience.until());
+  patience.wait(state_->changed, lock, [&] { return slot.reply || state_->ended; });
   return std::exchange(slot.reply, std::nullopt);
 }
 

@@ -14,7 +14,7 @@ class Loans::Lease {
  public:
   enum class Use : std::uint8_t { input, result };
 
-  Lease(Loans& loans, std::uint64_t id, wire::Region region, Use use, Stream stream)
+  Lease(Loans& loans, std::uint64_t id, wire::Region region, Use use, std::optional<Stream> stream)
       : loans_(loans.weak_from_this()),
         id_(id),
         region_(std::move(region)),
@@ -48,7 +48,7 @@ class Loans::Lease {
   }
 
   static wire::Piece make(Loans& loans, std::uint64_t id, const wire::Region& region, Use use,
-                          Stream stream = nullptr) {
+                          std::optional<Stream> stream = {}) {
     return {{region.memory.get(), region.bytes},
             make_fork_safe<Lease>(loans, id, region, use, stream)};
   }
@@ -58,7 +58,7 @@ class Loans::Lease {
   std::uint64_t id_;
   wire::Region region_;
   Use use_;
-  Stream stream_;
+  std::optional<Stream> stream_;
   std::uint64_t forks_ = fork_count();
 };
 
@@ -86,7 +86,7 @@ std::optional<wire::Region> Loans::open(const v1::LocalReply& packet,
 }
 
 wire::Piece Loans::take_result(const v1::LocalReply& packet, const wire::Descriptor& shared,
-                               Device device, Stream stream) {
+                               Device device, std::optional<Stream> stream) {
   const std::lock_guard lock(mutex_);
   const auto region = open(packet, shared, device);
   if (!region) return {};

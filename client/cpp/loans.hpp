@@ -21,7 +21,7 @@ class Loans : public std::enable_shared_from_this<Loans> {
   /// Maps the region that a reply lends, if it is new, and unmaps those that it retires. The
   /// region of a result goes back when the block is dropped and `stream` has caught up.
   wire::Piece take_result(const v1::LocalReply& packet, const wire::Descriptor& shared,
-                          Device device, Stream stream);
+                          Device device, std::optional<Stream> stream);
 
   /// The same for a region to write points into, which is kept for spare_input() when dropped.
   wire::Piece take_input(const v1::LocalReply& packet, const wire::Descriptor& shared);

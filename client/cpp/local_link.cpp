@@ -2,25 +2,23 @@
 
 #include <algorithm>
 #include <exception>
-#include <thread>
 #include <utility>
+
+#include "proto/request.hpp"
 
 namespace pillarize::sdk {
 namespace {
 
 /// Bounds that keep a request, and its reply's stats, inside one packet.
 constexpr std::size_t max_request_bytes = wire::max_packet_bytes / 2;
-constexpr int max_frames = 512;
-
-/// Waking a sleeping thread can take longer than a GPU takes for a frame, so a reader polls first.
-constexpr std::chrono::microseconds spin_time{400};
+constexpr std::size_t max_frames = 512;
 
 }  // namespace
 
 struct LocalLink::Slot {
   /// Where the result is to be. Unset for an allocation.
   std::optional<Device> output{};
-  Stream stream = nullptr;
+  std::optional<Stream> stream{};
 
   bool answered = false;
   v1::LocalReply packet{};
@@ -65,21 +63,20 @@ Block LocalLink::allocate(std::size_t bytes, const Patience& patience) {
   return {region->owner, const_cast<std::byte*>(region->bytes.data())};
 }
 
-std::shared_ptr<LocalLink::Slot> LocalLink::send(const v1::VoxelizeRequest& header,
-                                                 wire::Pieces& points,
+std::shared_ptr<LocalLink::Slot> LocalLink::send(v1::VoxelizeRequest header, Points& points,
                                                  const RequestOptions& options,
                                                  std::optional<std::size_t> window,
                                                  const Patience& patience) {
-  const auto is_shared = [&](const wire::Piece& piece) {
-    return piece.owner && loans_->find(piece.bytes);
+  const auto is_shared = [&](const Cloud& cloud) {
+    return cloud.owner && loans_->find(cloud.data);
   };
-  if (header.frames_size() > max_frames ||
-      !wire::gather(points, is_shared, [&](std::size_t n) { return allocate(n, patience); })) {
+  if (points.frames().size() > max_frames ||
+      !points.gather(is_shared, [&](std::size_t bytes) { return allocate(bytes, patience); })) {
     return nullptr;
   }
   v1::LocalRequest request;
-  *request.mutable_voxelize() = header;
-  for (const wire::Piece& piece : points) {
+  *request.mutable_voxelize() = std::move(header);
+  for (const wire::Piece& piece : wire::encode(points.frames(), *request.mutable_voxelize())) {
     *request.add_points() = loans_->find(piece.bytes).value_or(v1::Extent());
   }
   request.set_on_device(options.output.is_cuda());
@@ -146,7 +143,7 @@ void LocalLink::wait(std::unique_lock<std::mutex>& lock, const Patience& patienc
                      const std::function<bool()>& done) {
   while (!done() && !ended_) {
     if (reading_) {
-      changed_.wait_until(lock, patience.until());
+      patience.wait(changed_, lock, [&] { return !reading_ || done() || ended_; });
       continue;
     }
     v1::LocalReply packet;
@@ -173,21 +170,16 @@ void LocalLink::wait(std::unique_lock<std::mutex>& lock, const Patience& patienc
 
 void LocalLink::read(google::protobuf::MessageLite& packet, wire::Descriptor* shared,
                      const Patience& patience) {
-  const auto spin_end = Clock::now() + spin_time;
-  while (!socket_.receive(packet, shared)) {
-    if (Clock::now() < spin_end) {
-      std::this_thread::yield();
-    } else {
-      socket_.wait(patience.until());
-    }
-  }
+  const auto received = [&] { return socket_.receive(packet, shared); };
+  if (spin(received)) return;
+  while (!received()) socket_.wait(patience.until());
 }
 
 void LocalLink::deliver(v1::LocalReply packet, const wire::Descriptor& shared) {
   const std::shared_ptr<Slot> slot = std::move(unanswered_.front());
   unanswered_.pop_front();
   // Nobody will read the result of an abandoned call, and its stream may be gone.
-  if (slot.use_count() == 1) slot->stream = nullptr;
+  if (slot.use_count() == 1) slot->stream = Stream{};
   try {
     slot->region = slot->output ? loans_->take_result(packet, shared, *slot->output, slot->stream)
                                 : loans_->take_input(packet, shared);

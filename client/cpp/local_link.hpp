@@ -10,6 +10,7 @@
 
 #include "client/cpp/loans.hpp"
 #include "client/cpp/patience.hpp"
+#include "client/cpp/points.hpp"
 #include "pillarize/client.hpp"
 #include "proto/local_socket.hpp"
 #include "proto/reply.hpp"
@@ -41,7 +42,7 @@ class LocalLink {
   /// Moves `points` into shared memory, where they are not there yet, and sends the request once
   /// fewer than `window` are unanswered. Without a window, the caller is about to wait for the
   /// answer. It keeps `points` until then. Null for gRPC.
-  std::shared_ptr<Slot> send(const v1::VoxelizeRequest& header, wire::Pieces& points,
+  std::shared_ptr<Slot> send(v1::VoxelizeRequest header, Points& points,
                              const RequestOptions& options, std::optional<std::size_t> window,
                              const Patience& patience);
 

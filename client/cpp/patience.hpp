@@ -2,35 +2,68 @@
 
 #include <algorithm>
 #include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
 #include <stop_token>
 #include <string>
-#include <utility>
+#include <thread>
 
-#include "pillarize/service_error.hpp"
+#include "pillarize/client.hpp"
 #include "proto/status.hpp"
 
 namespace pillarize::sdk {
 
 using wire::Clock;
 
+/// Waking a sleeping thread can take longer than a server takes for a frame, so a caller first asks
+/// `done()` over and over for a moment. False if it never held.
+template <typename Condition>
+bool spin(const Condition& done) {
+  const auto end = Clock::now() + std::chrono::microseconds(400);
+  for (; Clock::now() < end; std::this_thread::yield()) {
+    if (done()) return true;
+  }
+  return false;
+}
+
 /// How long one call may go on.
 class Patience {
  public:
-  /// `address` must outlive it.
-  Patience(const std::string& address, std::chrono::milliseconds timeout, std::stop_token stop = {})
+  /// `address` and `client` must outlive it.
+  Patience(const std::string& address, const ClientOptions& client, const RequestOptions& call = {})
       : address_(&address),
-        timeout_(std::clamp<std::chrono::milliseconds>(timeout, {}, std::chrono::days(365))),
-        stop_(std::move(stop)) {}
+        while_waiting_(&client.while_waiting),
+        timeout_(std::clamp<std::chrono::milliseconds>(call.timeout.value_or(client.timeout), {},
+                                                       std::chrono::days(365))),
+        stop_(call.stop) {}
 
   [[nodiscard]] Clock::duration left() const { return deadline_ - Clock::now(); }
 
   /// When a wait must end and ask again. Throws once the call is out of time, or has been stopped.
+  /// It may run the user's code, so no lock may be held.
   [[nodiscard]] Clock::time_point until() const {
     if (stop_.stop_requested()) throw ServiceError("the call to " + *address_ + " was cancelled");
     const auto now = Clock::now();
     if (now >= deadline_) expire();
-    if (!stop_.stop_possible()) return deadline_;
-    return std::min(deadline_, now + std::chrono::milliseconds(20));
+    if (!stop_.stop_possible() && !*while_waiting_) return deadline_;
+    if (now >= next_look_) {
+      if (*while_waiting_) (*while_waiting_)();
+      next_look_ = Clock::now() + look_period;
+    }
+    return std::min(deadline_, next_look_);
+  }
+
+  /// Waits until `done()`, or throws as until() does, without the lock.
+  template <typename Condition>
+  void wait(std::condition_variable& changed, std::unique_lock<std::mutex>& lock,
+            const Condition& done) const {
+    while (!done()) {
+      lock.unlock();
+      const Clock::time_point end = until();
+      lock.lock();
+      changed.wait_until(lock, end, done);
+    }
   }
 
   [[noreturn]] void expire() const {
@@ -39,10 +72,14 @@ class Patience {
   }
 
  private:
+  static constexpr std::chrono::milliseconds look_period{20};
+
   const std::string* address_;
+  const std::function<void()>* while_waiting_;
   std::chrono::milliseconds timeout_;
   std::stop_token stop_;
   Clock::time_point deadline_ = Clock::now() + timeout_;
+  mutable Clock::time_point next_look_ = Clock::now() + look_period;
 };
 
 }  // namespace pillarize::sdk

@@ -3,10 +3,3 @@ add_library(pillarize_inference STATIC codec.cpp models.cpp)
 pillarize_target(pillarize_inference)
 pillarize_protoc(pillarize_inference inference.proto)
 target_link_libraries(pillarize_inference PUBLIC pillarize::proto protobuf::libprotobuf)
-
-add_library(pillarize_inference_service STATIC service.cpp)
-pillarize_target(pillarize_inference_service)
-pillarize_protoc(pillarize_inference_service inference.proto SERVICE)
-target_link_libraries(pillarize_inference_service PUBLIC pillarize_inference pillarize_server)
-
-target_link_libraries(pillarize_server PRIVATE pillarize_inference_service)

@@ -1,13 +1,12 @@
 #include "server/inference/codec.hpp"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <optional>
 #include <ranges>
 #include <utility>
 
 #include "pillarize/spec_keys.hpp"
+#include "pillarize/text.hpp"
 
 namespace pillarize::server::oip {
 namespace {
@@ -27,11 +26,10 @@ struct Settings {
 
 std::string text_of(const InferParameter& parameter) {
   if (parameter.has_bool_param()) return parameter.bool_param() ? "true" : "false";
-  if (parameter.has_int64_param()) return std::to_string(parameter.int64_param());
-  if (parameter.has_uint64_param()) return std::to_string(parameter.uint64_param());
-  if (!parameter.has_double_param()) return parameter.string_param();
-  std::array<char, 32> text{};
-  return {text.data(), std::to_chars(text.begin(), text.end(), parameter.double_param()).ptr};
+  if (parameter.has_int64_param()) return to_text(parameter.int64_param());
+  if (parameter.has_uint64_param()) return to_text(parameter.uint64_param());
+  if (parameter.has_double_param()) return to_text(parameter.double_param());
+  return parameter.string_param();
 }
 
 /// Triton's clients add these by themselves, and none bears on a server without state.
@@ -74,8 +72,9 @@ Settings settings_of(const Parameters& parameters) {
 void refuse_extensions(const std::string& tensor, const Parameters& parameters) {
   for (const auto& entry : parameters) {
     if (entry.first.starts_with("shared_memory_") || entry.first == "classification") {
-      throw Refusal(Refusal::unimplemented, "'" + tensor + "' has the parameter " + entry.first +
-                                                ", which this server does not support");
+      throw wire::Refusal(wire::Code::unimplemented, "'" + tensor + "' has the parameter " +
+                                                         entry.first +
+                                                         ", which this server does not support");
     }
   }
 }
@@ -87,7 +86,7 @@ std::vector<std::size_t> outputs_of(const Message& request) {
     const std::size_t place = std::ranges::find(names, output.name()) - names.begin();
     if (place == names.size()) {
       throw InvalidArgument("there is no output '" + output.name() + "'; the outputs are " +
-                            comma_list(names));
+                            join(names, ","));
     }
     if (std::ranges::count(outputs, place) > 0) {
       throw InvalidArgument("the output '" + output.name() + "' is asked for twice");
@@ -111,6 +110,16 @@ ResolvedSpec spec_for(const Spec& stated, const std::vector<std::size_t>& output
   return spec;
 }
 
+std::vector<std::string> columns_for(const ResolvedSpec& spec, const Settings& settings) {
+  if (settings.columns) return *settings.columns;
+  if (std::ranges::count(spec.fields, "time_lag") == 0) return spec.fields;
+  throw InvalidArgument(
+      "the model has time_lag, which is never taken from unnamed columns (in its place KITTI has "
+      "reflectance, nuScenes the ring); name them with the request parameter 'columns', as in "
+      "x,y,z,intensity,ring or " +
+      join(spec.fields, ","));
+}
+
 /// The values of typed contents. They are taken as a blob, since they can pass max_header_bytes.
 wire::Piece typed_values(const wire::Piece& contents, const Allocator& staging) {
   const auto loose = std::make_shared<InferTensorContents>();
@@ -129,11 +138,11 @@ void check_input(const Input& input, const std::vector<std::string>& columns, st
   if (input.datatype() != datatype_of(ScalarType::float32)) {
     throw InvalidArgument("points has datatype '" + input.datatype() + "', but must be FP32");
   }
-  const auto stated = [&] { return "points has shape [" + comma_list(input.shape()) + "]"; };
+  const auto stated = [&] { return "points has shape [" + join(input.shape(), ",") + "]"; };
   if (input.shape_size() != 2 || input.shape(0) < 0 || input.shape(1) != std::ssize(columns) ||
       columns.empty()) {
     throw InvalidArgument(stated() + ", but must be [-1," + std::to_string(columns.size()) +
-                          "] for " + comma_list(columns) +
+                          "] for " + join(columns, ",") +
                           "; the parameter 'columns' names other columns");
   }
   const std::size_t row = columns.size() * sizeof(float);
@@ -180,8 +189,7 @@ Inference decode(wire::Parts message, const Models& models, const Allocator& sta
   Wanted wanted{request.model_name(), request.id(), outputs_of(request)};
   Job job{.spec = spec_for(merge(model, settings.spec), wanted.outputs),
           .deadline = settings.deadline};
-  job.frames.emplace_back(
-      cloud_of(std::move(blobs), settings.columns.value_or(job.spec.fields), staging));
+  job.frames.emplace_back(cloud_of(std::move(blobs), columns_for(job.spec, settings), staging));
   return {std::move(job), std::move(wanted)};
 }
 
@@ -191,7 +199,7 @@ wire::Pieces encode(const Wanted& wanted, const Result& result) {
   reply.set_model_version(std::string(only_version));
   reply.set_id(wanted.id);
   Parameters& parameters = *reply.mutable_parameters();
-  parameters["grid_size"].set_string_param(comma_list(result.grid_size));
+  parameters["grid_size"].set_string_param(join(result.grid_size, ","));
   for (const auto& [name, member] : stats_members) {
     parameters[std::string(name)].set_int64_param(result.stats.front().*member);
   }

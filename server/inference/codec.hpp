@@ -22,8 +22,8 @@ struct Inference {
   Wanted wanted;
 };
 
-/// Reads a ModelInferRequest as a batch of one frame. Throws InvalidArgument, which may be a
-/// Refusal, and whatever `staging` throws.
+/// Reads a ModelInferRequest as a batch of one frame. Throws InvalidArgument, and whatever
+/// `staging` throws.
 Inference decode(wire::Parts message, const Models& models, const Allocator& staging);
 
 /// A ModelInferResponse. It borrows the tensors.

@@ -8,6 +8,8 @@
 
 #include "pillarize/result.hpp"
 #include "pillarize/spec_keys.hpp"
+#include "pillarize/text.hpp"
+#include "proto/status.hpp"
 
 namespace pillarize::server::oip {
 namespace {
@@ -64,12 +66,12 @@ const Spec& Models::find(const std::string& name, const std::string& version) co
   }
   const auto found = specs_.find(name);
   if (found == specs_.end()) {
-    throw Refusal(Refusal::not_found, "unknown model '" + name + "'; this server has " +
-                                          comma_list(specs_ | std::views::keys));
+    throw wire::Refusal(wire::Code::not_found, "unknown model '" + name + "'; this server has " +
+                                                   join(specs_ | std::views::keys, ","));
   }
   if (!version.empty() && version != only_version) {
-    throw Refusal(Refusal::not_found, "model '" + name + "' has only version " +
-                                          std::string(only_version) + ", not " + version);
+    throw wire::Refusal(wire::Code::not_found, "model '" + name + "' has only version " +
+                                                   std::string(only_version) + ", not " + version);
   }
   return found->second;
 }
@@ -81,7 +83,7 @@ inference::ModelMetadataResponse Models::metadata(const std::string& name,
   reply.set_name(name);
   reply.add_versions(std::string(only_version));
   // Triton's clients have no `properties`, so this is where they can see the columns.
-  reply.set_platform("pillarize(" + comma_list(spec.fields) + ")");
+  reply.set_platform("pillarize(" + join(spec.fields, ",") + ")");
   describe(*reply.add_inputs(), input_name, {.shape = {any_size, std::ssize(spec.fields)}});
   const Result result = outline(spec);
   for (const auto& [output, member] : result_tensors) {

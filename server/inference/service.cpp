@@ -1,6 +1,5 @@
 #include "server/inference/service.hpp"
 
-#include <optional>
 #include <tuple>
 #include <utility>
 
@@ -21,28 +20,18 @@ class InferExchange : public Exchange {
   explicit InferExchange(const oip::Models& models) : models_(models) {}
 
   Job decode(wire::Parts message, const Allocator& staging) override {
-    try {
-      oip::Inference inference = oip::decode(message, models_, staging);
-      wanted_ = std::move(inference.wanted);
-      return std::move(inference.job);
-    } catch (const oip::Refusal& refusal) {
-      code_ = static_cast<wire::Code>(refusal.code);
-      throw;
-    }
+    oip::Inference inference = oip::decode(message, models_, staging);
+    wanted_ = std::move(inference.wanted);
+    return std::move(inference.job);
   }
 
   wire::Pieces encode(const Outcome& outcome) override {
     return oip::encode(wanted_, outcome.result);
   }
 
-  wire::Status failure(const Outcome& outcome) override {
-    return {code_.value_or(outcome.status.code), outcome.status.message};
-  }
-
  private:
   const oip::Models& models_;
   oip::Wanted wanted_;
-  std::optional<wire::Code> code_;
 };
 
 /// Answers at once with `reply_to(question)`. These methods are raw too, since only wire::parse
@@ -54,11 +43,8 @@ Reactor* answer(Context* context, const ByteBuffer* request, ByteBuffer* reply, 
     Question question;
     wire::parse(wire::Received(*request).parts(), question, {}, {});
     *reply = wire::to_buffer(wire::serialize(reply_to(question)));
-  } catch (const oip::Refusal& refusal) {
-    status = {static_cast<grpc::StatusCode>(refusal.code), wire::current_status().message};
   } catch (...) {
-    const wire::Status failure = wire::current_status();
-    status = {static_cast<grpc::StatusCode>(failure.code), failure.message};
+    status = wire::to_grpc(wire::current_status());
   }
   Reactor* reactor = context->DefaultReactor();
   reactor->Finish(status);

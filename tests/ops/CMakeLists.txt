@@ -1,8 +1,8 @@
 add_library(pillarize_fuzz_targets STATIC
-  fuzz/decoders.cpp messages.cpp ${PROJECT_SOURCE_DIR}/server/checks.cpp)
+  fuzz/decoders.cpp ${PROJECT_SOURCE_DIR}/server/checks.cpp)
 pillarize_target(pillarize_fuzz_targets)
 target_include_directories(pillarize_fuzz_targets PUBLIC .)
-target_link_libraries(pillarize_fuzz_targets PUBLIC pillarize_inference pillarize_test_support)
+target_link_libraries(pillarize_fuzz_targets PUBLIC pillarize_inference test_messages)
 
 # fuzz/run builds with these flags.
 if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")

@@ -1,7 +1,5 @@
 #include "load.hpp"
 
-#include <grpcpp/create_channel.h>
-
 #include <cstdlib>
 #include <utility>
 
@@ -51,16 +49,6 @@ std::vector<float> one_point_a_cell(std::size_t cells) {
     points.insert(points.end(), {centre(i % row), centre(i / row) - 32, 0, centre(i % 5)});
   }
   return points;
-}
-
-std::shared_ptr<grpc::Channel> connect(const std::string& address, bool small_window) {
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(-1);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, small_window ? 0 : 1);
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
 }
 
 grpc::ByteBuffer buffer_of(const std::string& message) {

@@ -35,10 +35,6 @@ struct Case {
 /// One point in each of that many cells of the KITTI grid.
 std::vector<float> one_point_a_cell(std::size_t cells);
 
-/// A connection of its own, with no retries. With a small window, unread replies stay in the
-/// server.
-std::shared_ptr<grpc::Channel> connect(const std::string& address, bool small_window = false);
-
 /// Borrows `message`, which must outlive every call that sends it.
 grpc::ByteBuffer buffer_of(const std::string& message);
 

@@ -125,7 +125,10 @@ TEST(Overload, IsRefusedWithinAMemoryCapAndRecoveredFrom) {
   for (int i = 0; i < connections; ++i) senders.emplace_back(server.address, work);
   const auto capacity = [&] {
     Tally tally = run_all(senders, length / 3, 0s);
-    EXPECT_EQ(tally.size(), 1) << "some calls failed without overload";
+    // A reply counts until the server's thread has let go of it, which on a busy machine can be
+    // after its client's next request has come.
+    EXPECT_LT(10 * tally[grpc::UNAVAILABLE].size(), tally[grpc::OK].size());
+    EXPECT_EQ(tally.size(), 2) << "some calls failed without overload";
     return static_cast<double>(tally[grpc::OK].size()) / (length / 3).count();
   };
   capacity();

@@ -85,7 +85,8 @@ def test_metadata_and_config_describe_what_infer_takes_and_gives(client, model):
     ]
 
     points = np.pad(SCAN, [(0, 0), (0, columns - 4)])
-    given = client.infer(model, [tensor(points)]).get_response().outputs
+    result = client.infer(model, [tensor(points)], parameters={"columns": fields})
+    given = result.get_response().outputs
     for stated, configured, actual in zip(metadata.outputs, config.output, given, strict=True):
         assert stated.name == configured.name == actual.name
         assert stated.datatype == actual.datatype
@@ -96,7 +97,8 @@ def test_metadata_and_config_describe_what_infer_takes_and_gives(client, model):
 
 def test_real_scans_give_the_golden_tensors(client, golden):
     row, points = golden
-    result = client.infer(row["preset"], [tensor(points)])
+    fields = ",".join(pillarize.Spec(row["preset"]).fields)
+    result = client.infer(row["preset"], [tensor(points)], parameters={"columns": fields})
     for name in GOLDEN_TENSORS:
         assert digest(result.as_numpy(name)) == row[name]
     assert result.as_numpy("num_pillars").tolist() == [int(row["pillars"])]
@@ -128,11 +130,13 @@ def test_a_spec_file_is_a_model(client):
 def test_columns_can_be_named(client):
     wider = np.ascontiguousarray(SCAN[:, [1, 0, 3, 2, 3]])
     result = client.infer("autoware", [tensor(wider)], parameters={"columns": "y,x,ring,z,noise"})
-    no_lag = SCAN.copy()
-    no_lag[:, 3] = 0
-    assert np.array_equal(
-        result.as_numpy("voxels"), client.infer("autoware", [tensor(no_lag)]).as_numpy("voxels")
-    )
+    assert_same(result, pillarize.Voxelizer("autoware", columns="x,y,z,noise")(SCAN))
+
+
+def test_an_unnamed_column_is_never_the_time_lag(client):
+    code, text = refusal(client.infer, "autoware", [tensor(SCAN)])
+    assert code == "INVALID_ARGUMENT"
+    assert "request parameter 'columns'" in text
 
 
 def test_an_empty_scan_has_no_pillars(client):

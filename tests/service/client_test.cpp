@@ -86,6 +86,18 @@ TEST_P(EachTransport, SubmittedFramesKeepTheirOwnPointsIdsAndErrors) {
   EXPECT_THAT([&] { calls[0].get(); }, throws<InvalidArgument>("already"));
 }
 
+TEST_P(EachTransport, PointsMayChangeOnceTheyAreSubmittedEvenIfTheyHaveAnOwner) {
+  TestServer server({.workers = 1});
+  Client client = connect(server);
+  const Scan scan(20'000);
+  const auto reused = std::make_shared<Scan>(scan);
+  Cloud cloud = reused->frame().clouds[0];
+  cloud.owner = reused;
+  Pending call = client.submit(cloud);
+  std::ranges::fill(reused->values, 0);
+  EXPECT_TRUE(scan.gives(call.get()));
+}
+
 TEST_P(EachTransport, SubmitWaitsWhileTheWindowIsFull) {
   TestServer server({.workers = 1});
   Client client = connect(server);

@@ -1,11 +1,13 @@
 #include <cstring>
 #include <random>
 
-#include "client/cpp/blank.hpp"
+#include "client/cpp/points.hpp"
 #include "harness.hpp"
+#include "messages.hpp"
 #include "pillarize/spec_keys.hpp"
 #include "proto/reply.hpp"
 #include "proto/request.hpp"
+#include "proto/spread.hpp"
 #include "server/log.hpp"
 
 namespace pillarize::test {
@@ -13,18 +15,10 @@ namespace {
 
 using wire::Bytes;
 
-std::string join(const wire::Pieces& pieces) {
-  std::string text;
-  for (const auto& [bytes, owner] : pieces) {
-    text.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  }
-  return text;
-}
-
 /// The text in parts of `size` bytes, with an empty part between each two.
 std::vector<Bytes> cut(const std::string& text, std::size_t size = SIZE_MAX) {
   std::vector<Bytes> parts;
-  for (Bytes rest = std::as_bytes(std::span(text)); !rest.empty();) {
+  for (Bytes rest = bytes_of(text); !rest.empty();) {
     parts.insert(parts.end(), {rest.first(std::min(size, rest.size())), {}});
     rest = rest.subspan(std::min(size, rest.size()));
   }
@@ -53,6 +47,7 @@ TEST(Codec, EveryKeyOfASpecTravels) {
     EXPECT_TRUE(key.get(spec)) << key.name;
     EXPECT_NE(v1::Spec::descriptor()->FindFieldByName(std::string(key.name)), nullptr) << key.name;
   }
+  EXPECT_EQ(v1::Spec::descriptor()->field_count(), std::ssize(spec_keys()));
   for (const Spec& original : {spec, Spec{}}) {
     v1::Spec message;
     wire::encode(original, message);
@@ -73,7 +68,7 @@ TEST(Codec, AgreesWithProtobufHoweverAMessageIsCut) {
     const wire::Pieces points = wire::parse_request(cut(text, size), header, Pool());
     EXPECT_EQ(header.points_size(), 0);
     v1::VoxelizeRequest again;
-    ASSERT_TRUE(again.ParseFromString(join(wire::serialize_request(header, points))));
+    ASSERT_TRUE(again.ParseFromString(joined(wire::serialize_request(header, points))));
     EXPECT_TRUE(again.SerializeAsString() == text);
   }
 }
@@ -97,17 +92,11 @@ class Replies : public testing::TestWithParam<bool> {
  protected:
   Replies() {
     const Result result = Voxelizer(spec, Device::cpu())(frames, {.compact = GetParam()});
-    v1::VoxelizeReply header;
-    header.set_compact(GetParam());
-    const wire::TensorPieces tensors = wire::encode(result, header);
-    EXPECT_TRUE(good.ParseFromString(join(wire::serialize_reply(header, tensors))));
+    EXPECT_TRUE(good.ParseFromString(reply_for(result, GetParam())));
   }
 
   [[nodiscard]] Result decode(const std::string& text) const {
-    v1::VoxelizeReply header;
-    const wire::TensorPieces tensors = wire::parse_reply(cut(text), header, Pool());
-    const ResolvedSpec resolved = resolve(spec);
-    return wire::decode(header, tensors, {&resolved, 2, capacity(resolved, frames)}, Pool());
+    return read_reply(cut(text), {spec, frames});
   }
 
   Spec spec{.preset = "kitti", .max_points = 4, .layout = Layout::openpcdet, .point_map = true};
@@ -152,27 +141,6 @@ TEST_P(Replies, SizesAndIndicesAreCheckedBeforeTheyAreTrusted) {
   }
 }
 
-TEST_P(Replies, ZeroedMemoryGivesTheSameResult) {
-  const Allocator zeros = [pool = Pool()](std::size_t bytes) {
-    Block block = pool(bytes);
-    std::memset(block.get(), 0, bytes);
-    return block;
-  };
-  for (const Spec& changes :
-       {Spec{}, Spec{.layout = Layout::raw},
-        Spec{.max_pillars = 99, .dtype = ScalarType::float16, .fixed_shape = true}}) {
-    const ResolvedSpec resolved = resolve(merge(spec, changes));
-    const Result result =
-        Voxelizer(resolved.to_spec(), Device::cpu())(frames, {.compact = GetParam()});
-    v1::VoxelizeReply header;
-    header.set_compact(GetParam());
-    const wire::TensorPieces tensors = wire::encode(result, header);
-    EXPECT_TRUE(
-        same(wire::decode(header, tensors, {&resolved, 2, capacity(resolved, frames), true}, zeros),
-             reference(resolved.to_spec(), frames)));
-  }
-}
-
 TEST_P(Replies, DamageGivesAResultOrAServiceError) {
   std::mt19937 random(7);
   int refused = 0;
@@ -188,17 +156,47 @@ TEST_P(Replies, DamageGivesAResultOrAServiceError) {
   EXPECT_GT(refused, 0);
 }
 
-TEST(Blank, GivesZerosWhetherOrNotItGuessedTheSize) {
-  const Allocator dirty = [pool = Pool()](std::size_t bytes) {
-    Block block = pool(bytes);
-    std::memset(block.get(), 0xCD, bytes);
-    return block;
-  };
-  constexpr std::ptrdiff_t guess = (30 << 20) + 1;
-  for (const std::ptrdiff_t bytes : {guess, guess + 1}) {
-    const Block block = sdk::Blank(dirty, guess).take(bytes);
-    EXPECT_EQ(std::memcmp(block.get(), std::string(bytes, 0).data(), bytes), 0);
+TEST(Points, OnlyTheFieldsThatAreUsedAreCopied) {
+  // Ouster's records, in rows with padding between them, and enough to be shared out.
+  constexpr std::size_t width = 1001;
+  constexpr std::size_t height = 600;
+  constexpr std::size_t row_step = 48 * width + 5;
+  const Scan scan(width * height);
+  std::string records(row_step * height, '\x07');
+  for (std::size_t i = 0; i < width * height; ++i) {
+    std::memcpy(&records[i / width * row_step + i % width * 48], &scan.values[4 * i], 12);
   }
+  const std::array<Frame, 2> frames{
+      Cloud{.data = bytes_of(records),
+            .width = width,
+            .height = height,
+            .point_step = 48,
+            .row_step = row_step,
+            .fields =
+                {{"x", 0}, {"y", 4}, {"z", 8}, {"t", 20}, {"intensity", 25, ScalarType::uint16}}},
+      scan.frame()};
+  const ResolvedSpec spec = resolve(kitti);
+  sdk::Points points(spec, frames);
+  ASSERT_TRUE(points.gather([](const Cloud&) { return false; }, exact_block));
+  for (const Frame& frame : points.frames()) {
+    EXPECT_EQ(frame.clouds[0].data.size(), 16 * width * height);
+  }
+  Voxelizer voxelize(kitti, Device::cpu());
+  EXPECT_TRUE(same(voxelize(points.frames()), voxelize(frames)));
+}
+
+TEST(Spread, DoesEachByteOnceAndThrowsWhatAPartThrew) {
+  for (const std::size_t bytes : {0, 1, 512 << 10, (17 << 20) + 1}) {
+    std::vector<char> visits(bytes);
+    wire::spread(bytes, [&](std::size_t offset, std::size_t size) {
+      for (char& count : std::span(visits).subspan(offset, size)) ++count;
+    });
+    EXPECT_TRUE(visits == std::vector<char>(bytes, 1)) << bytes;
+  }
+  const auto fails_late = [](std::size_t offset, std::size_t) {
+    if (offset > 0) throw std::bad_alloc();
+  };
+  EXPECT_THROW(wire::spread(4 << 20, fails_late), std::bad_alloc);
 }
 
 TEST(Log, AClientsTextStaysText) {

@@ -72,11 +72,23 @@ TEST_F(Gpu, ADroppedResultIsNotReusedBeforeItsStreamHasReadIt) {
   cudaLaunchHostFunc(
       stream, [](void* gate) { static_cast<std::future<void>*>(gate)->wait_for(10s); }, &released);
   reply = {};
-  for (int i = 0; i < 5; ++i) EXPECT_NE(client(scan.frame(), to_gpu).voxels.data, dropped);
+  const RequestOptions unread{.output = Device::cuda(), .stream = cudaStreamPerThread};
+  for (int i = 0; i < 5; ++i) EXPECT_NE(client(scan.frame(), unread).voxels.data, dropped);
   release.set_value();
   ASSERT_EQ(cudaStreamSynchronize(stream), cudaSuccess);
   const std::array both{client(scan.frame(), to_gpu), client(scan.frame(), to_gpu)};
   EXPECT_THAT(dropped, testing::AnyOf(both[0].voxels.data, both[1].voxels.data));
+  cudaStreamDestroy(stream);
+}
+
+TEST_F(Gpu, WithoutAStreamADroppedResultWaitsForAnyReader) {
+  Client client = start();
+  cudaStream_t stream = nullptr;
+  ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+  Reply reply = client(scan.frame(), to_gpu);
+  cudaLaunchHostFunc(stream, [](void*) { std::this_thread::sleep_for(200ms); }, nullptr);
+  reply = {};
+  EXPECT_EQ(cudaStreamQuery(stream), cudaSuccess);
   cudaStreamDestroy(stream);
 }
 

@@ -1,28 +1,22 @@
 #include "harness.hpp"
 
 #include <fcntl.h>
+#include <grpcpp/create_channel.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
 #include <array>
 #include <csignal>
 #include <fstream>
-#include <future>
-#include <sstream>
 #include <stdexcept>
 #include <thread>
 
 #include "server/engine.hpp"
 #include "server/listener.hpp"
+#include "support/golden.hpp"
 
 namespace pillarize::test {
 namespace {
-
-std::string read_file(const std::string& path) {
-  std::ostringstream text;
-  text << std::ifstream(path).rdbuf();
-  return text.str();
-}
 
 std::string http_get(const std::string& address, const std::string& path) {
   const server::Endpoint endpoint = server::resolve_endpoints(address).front();
@@ -71,6 +65,16 @@ bool eventually(const std::function<bool()>& condition) {
   return true;
 }
 
+std::shared_ptr<grpc::Channel> connect(const std::string& address, bool small_window) {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, small_window ? 0 : 1);
+  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+}
+
 std::string Scan::bytes() const {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)};
 }
@@ -113,29 +117,25 @@ double metric(const std::string& address, const std::string& series) {
   return std::stod(page.substr(start + series.size() + 2));
 }
 
-struct Obstruction::State {
-  std::promise<void> entered;
-  std::promise<void> released;
-  std::promise<void> done;
-};
-
-Obstruction::Obstruction(TestServer& server) : state_(std::make_shared<State>()) {
-  server.server->engine().submit(
-      {.client = "obstruction",
-       .decode = [](const Allocator&) { return server::Job{resolve(kitti)}; },
-       .done = [state = state_](const auto&) { state->done.set_value(); },
-       .abandoned =
-           [state = state_] {
-             state->entered.set_value();
-             state->released.get_future().wait();
-             return false;
-           }});
-  state_->entered.get_future().wait();
+// So small a job runs on the thread that submits it.
+Obstruction::Obstruction(TestServer& server)
+    : thread_([this, &engine = server.server->engine()] {
+        engine.submit({.client = "obstruction",
+                       .decode = [](const Allocator&) { return server::Job{resolve(kitti)}; },
+                       .done = [this](const auto&) { done_.release(); },
+                       .abandoned =
+                           [this] {
+                             entered_.release();
+                             released_.acquire();
+                             return false;
+                           }});
+      }) {
+  entered_.acquire();
 }
 
 Obstruction::~Obstruction() {
-  state_->released.set_value();
-  state_->done.get_future().wait();
+  released_.release();
+  done_.acquire();
 }
 
 Process::Process(std::vector<std::string> command, std::vector<std::string> environment) {

@@ -7,7 +7,9 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <semaphore>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "pillarize/client.hpp"
@@ -15,6 +17,10 @@
 #include "server/metrics.hpp"
 #include "server/server.hpp"
 #include "support/reference.hpp"
+
+namespace grpc {
+class Channel;
+}
 
 namespace pillarize::test {
 
@@ -34,6 +40,10 @@ bool eventually(const std::function<bool()>& condition);
 
 /// The value of one series, such as `pillarize_requests_total{status="OK"}`, fetched by HTTP.
 double metric(const std::string& address, const std::string& series);
+
+/// A connection of its own, with no retries. With a small window, unread replies stay in the
+/// server.
+std::shared_ptr<grpc::Channel> connect(const std::string& address, bool small_window = false);
 
 /// Seeded points of four fields.
 struct Scan {
@@ -83,8 +93,10 @@ class Obstruction {
   ~Obstruction();
 
  private:
-  struct State;
-  std::shared_ptr<State> state_;
+  std::binary_semaphore entered_{0};
+  std::binary_semaphore released_{0};
+  std::binary_semaphore done_{0};
+  std::jthread thread_;
 };
 
 /// A program of this build, or one on the PATH. It is killed at the end if it still runs.

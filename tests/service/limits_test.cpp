@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "harness.hpp"
+#include "server/container.hpp"
 #include "server/engine.hpp"
 
 namespace pillarize::test {
@@ -42,7 +43,8 @@ TEST(Limits, EachIsNamedAndLetsItsOwnValueThrough) {
     EXPECT_THAT([&] { client(Scan(5001).frame()); }, refused("--max-points=5000"));
     EXPECT_THAT([&] { client(std::vector<Frame>(4)); }, refused("--max-frames=3"));
     const Scan six(6);
-    const Cloud wide = Cloud::packed(six.values, {"x", "y", "z", "intensity", "a", "b"});
+    Cloud wide = six.frame().clouds[0];
+    wide.fields = {{"x", 0}, {"y", 4}, {"z", 8}, {"intensity", 12}, {"a", 12}, {"b", 12}};
     EXPECT_THAT([&] { client(wide); }, refused("--max-fields=5"));
     EXPECT_THAT([&] { Client(address, {.preset = "kitti", .fixed_shape = true})(Frame()); },
                 refused("--max-output-bytes=4194304"));
@@ -117,6 +119,28 @@ TEST(Limits, WorkspacesAreDroppedPastTheirNumberAndTheirSize) {
   ASSERT_GT(one, 0U);
   EXPECT_EQ(after_specs({.workspaces = 2}, 6), 2 * one);
   EXPECT_EQ(after_specs({.workspace_bytes = static_cast<std::int64_t>(3 * one)}, 6), 3 * one);
+}
+
+TEST(Limits, TheDefaultsFitAContainer) {
+  const Folder group;
+  const auto within = [&](const std::string& cpu, const std::string& memory) {
+    std::ignore = group.write("cpu.max", cpu);
+    std::ignore = group.write("memory.max", memory);
+    return server::defaults_within(group / "");
+  };
+  const server::Config usual;
+  for (const server::Config& free :
+       {server::defaults_within(group / "absent"), within("max 100000\n", "max\n"),
+        within("9900000 100000\n", "1099511627776\n")}) {
+    EXPECT_EQ(free.cpu_workers, usual.cpu_workers);
+    EXPECT_EQ(free.limits.memory_bytes, usual.limits.memory_bytes);
+  }
+  const server::Config small = within("50000 100000\n", "1073741824\n");
+  EXPECT_EQ(small.cpu_workers, 1);
+  EXPECT_EQ(small.limits.memory_bytes, 256 << 20);
+  EXPECT_EQ(small.limits.shared_bytes, 256 << 20);
+  EXPECT_EQ(small.limits.request_bytes, 128 << 20);
+  EXPECT_EQ(small.limits.workspace_bytes, 128 << 20);
 }
 
 TEST(Faults, RunningOutOfMemoryFailsOnlyThatRequest) {

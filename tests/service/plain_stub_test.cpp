@@ -1,6 +1,6 @@
 // The service as a client in any language sees it, through a generated stub.
 
-#include <grpcpp/create_channel.h>
+#include <grpcpp/channel.h>
 #include <grpcpp/generic/generic_stub.h>
 
 #include <atomic>
@@ -14,16 +14,6 @@ namespace {
 
 using Stub = v1::Voxelizer::Stub;
 using Code = grpc::StatusCode;
-
-std::shared_ptr<grpc::Channel> channel_to(const std::string& address) {
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(-1);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  // A small window that stays small, so that an unread reply stays with the server.
-  arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
-}
 
 v1::VoxelizeRequest request_for(const Scan& scan) {
   v1::VoxelizeRequest request;
@@ -52,7 +42,7 @@ class PlainStub : public testing::Test {
 
   Scan scan{2000};
   TestServer server{{.models = {{"small", {.preset = "kitti", .max_points = 2}}}}};
-  Stub stub{channel_to(server.tcp)};
+  Stub stub{connect(server.tcp)};
   v1::VoxelizeReply reply;
 };
 
@@ -152,7 +142,7 @@ TEST_F(PlainStub, AStreamAnswersInOrderAndOutlivesBadFrames) {
 
 TEST_F(PlainStub, AnAgedStreamIsAnsweredAndEnded) {
   const TestServer aging({.max_connection_seconds = 1});
-  Stub retired(channel_to(aging.tcp));
+  Stub retired(connect(aging.tcp));
   grpc::ClientContext context;
   const auto stream = retired.VoxelizeStream(&context);
   EXPECT_TRUE(
@@ -161,7 +151,7 @@ TEST_F(PlainStub, AnAgedStreamIsAnsweredAndEnded) {
 }
 
 TEST_F(PlainStub, ReflectionListsTheServices) {
-  grpc::GenericStub generic(channel_to(server.tcp));
+  grpc::GenericStub generic(connect(server.tcp));
   grpc::ClientContext context;
   grpc::CompletionQueue queue;
   const auto done = [&] {
@@ -190,7 +180,7 @@ TEST_F(PlainStub, ReflectionListsTheServices) {
 /// Sends requests with replies of 2 MB, and reads none.
 class SlowReader {
  public:
-  explicit SlowReader(const std::string& address) : stub_(channel_to(address)) {
+  explicit SlowReader(const std::string& address) : stub_(connect(address, true)) {
     writer_ = std::jthread([this] {
       v1::VoxelizeRequest request = request_for(Scan(5000));
       request.mutable_spec()->set_max_pillars(4000);

@@ -1,5 +1,7 @@
 // pillarize-server and pillarize-probe as programs.
 
+#include <grpcpp/channel.h>
+
 #include <atomic>
 #include <csignal>
 #include <nlohmann/json.hpp>
@@ -7,6 +9,7 @@
 #include <thread>
 
 #include "harness.hpp"
+#include "pillarize/v1/voxelizer.grpc.pb.h"
 
 namespace pillarize::test {
 namespace {
@@ -182,9 +185,18 @@ TEST(Server, EveryLogLevelGivesTheSameBytes) {
   }
 }
 
-TEST(Server, LogsAreJsonIfAskedFor) {
+TEST(Server, LogsAreJsonIfAskedForThoseOfItsLibrariesToo) {
   ServerProcess server("127.0.0.1:0", {"--log-format=json", "--log-level=debug"});
-  Client(server.address, kitti)(Frame());
+  v1::Voxelizer::Stub stub(connect(server.address));
+  v1::VoxelizeRequest request;
+  v1::VoxelizeReply reply;
+  request.set_model("\xff");
+  grpc::ClientContext not_text;
+  EXPECT_THAT(stub.Voxelize(&not_text, request, &reply).error_message(), HasSubstr("UTF-8"));
+  request.set_model(std::string(1000, 'a'));
+  grpc::ClientContext compressed;
+  compressed.set_compression_algorithm(GRPC_COMPRESS_GZIP);
+  EXPECT_FALSE(stub.Voxelize(&compressed, request, &reply).ok());
   server.signal(SIGINT);
   EXPECT_EQ(server.wait(), 0);
   Words levels;
@@ -192,7 +204,7 @@ TEST(Server, LogsAreJsonIfAskedFor) {
   for (std::string line; std::getline(lines, line);) {
     levels.push_back(nlohmann::json::parse(line).at("level"));
   }
-  EXPECT_THAT(levels, testing::ElementsAre("info", "debug", "info"));
+  EXPECT_THAT(levels, testing::IsSupersetOf({"info", "debug", "debug", "info"}));
 }
 
 class Certificates : public testing::Test {

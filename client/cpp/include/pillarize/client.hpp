@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -46,6 +47,9 @@ struct ClientOptions {
   bool compact = true;
   /// submit() waits while this many calls are unanswered. Shared memory takes at most 16.
   std::size_t max_in_flight = 4;
+  /// Runs every 20 ms on a thread that waits for the server, as a language needs in order to handle
+  /// its signals. If it throws, the call is abandoned with that exception.
+  std::function<void()> while_waiting{};
 };
 
 /// Settings of one call. None of them changes a value.
@@ -55,9 +59,9 @@ struct RequestOptions {
   /// Where the tensors go. A GPU must be the server's own, reached by a `unix:` address; if it is
   /// not, the call throws DeviceUnavailable, saying why.
   Device output{};
-  /// The memory of a dropped device result is used again only after the work queued here so far.
-  /// It must outlive the result.
-  Stream stream = nullptr;
+  /// Dropping a device result waits for all work on its GPU, as cudaFree does. Given the one stream
+  /// that reads the result, which must outlive it, only the reuse of its memory waits.
+  std::optional<Stream> stream{};
   /// Any number, such as a time stamp. The reply echoes it.
   std::uint64_t id = 0;
   /// A stop abandons the call, which throws ServiceError within some 20 ms.
@@ -107,9 +111,8 @@ class Pending {
 /// Voxelizes on a pillarize-server, with the same call and the same bytes as a Voxelizer.
 /// Any number of threads may call it at once.
 ///
-/// Points are in host memory. They are copied before a call returns or is submitted, except those
-/// of a cloud with an `owner`: these must stay unchanged until the reply has come, and the owner
-/// may be dropped on another thread.
+/// Points are in host memory, and may change as soon as a call or submit() has returned. Over gRPC,
+/// a blocking call does not copy a cloud that has an `owner`, and may drop that on another thread.
 ///
 /// Nothing connects until the first call. From then on, every call in a forked child of this
 /// process throws UsedAfterFork; the child may still read results and destroy anything.
@@ -131,7 +134,7 @@ class Client {
   Pending submit(const Frame& frame, const RequestOptions& options = {});
 
   /// Memory to write points into. With a `unix:` address it is shared with the server, which reads
-  /// it in place. Make the block the `owner` of the clouds that view it.
+  /// it in place, until the reply has come. Make the block the `owner` of the clouds that view it.
   Block allocate(std::size_t bytes);
 
   [[nodiscard]] const ResolvedSpec& spec() const;

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "pillarize/cloud.hpp"
+#include "pillarize/memory.hpp"
+#include "pillarize/spec.hpp"
+
+namespace pillarize::sdk {
+
+/// A call's frames, on their way from the caller's memory to a transport's.
+class Points {
+ public:
+  /// The frames must have passed capacity(), and `spec` must outlive this.
+  /// Throws InvalidArgument for a cloud on a GPU.
+  Points(const ResolvedSpec& spec, std::span<const Frame> frames);
+
+  /// Whether a copy of the cloud is a quarter smaller or more, without the fields that are unused.
+  [[nodiscard]] bool shrinks(const Cloud& cloud) const;
+
+  /// Copies the clouds that `stays` does not vouch for into one block, which then owns them.
+  /// False, with nothing changed, if `allocator` returns null.
+  bool gather(const std::function<bool(const Cloud&)>& stays, const Allocator& allocator);
+
+  [[nodiscard]] std::span<const Frame> frames() const { return frames_; }
+
+ private:
+  const ResolvedSpec& spec_;
+  std::vector<Frame> frames_;
+};
+
+}  // namespace pillarize::sdk

@@ -1,0 +1,66 @@
+#include "proto/spec.hpp"
+
+#include "pillarize/spec_keys.hpp"
+
+namespace pillarize::wire {
+namespace {
+
+template <typename List, typename Repeated>
+void put(const std::optional<List>& list, Repeated* to) {
+  if (list) to->Assign(list->begin(), list->end());
+}
+
+void put(const std::optional<FieldValues>& values, google::protobuf::Map<std::string, double>* to) {
+  if (values) to->insert(values->begin(), values->end());
+}
+
+template <typename List, typename Repeated>
+void take(const Repeated& from, std::optional<List>& list) {
+  if (!from.empty()) list.emplace(from.begin(), from.end());
+}
+
+}  // namespace
+
+void encode(const Spec& spec, v1::Spec& message) {
+  if (spec.preset) message.set_preset(*spec.preset);
+  put(spec.range, message.mutable_range());
+  put(spec.voxel_size, message.mutable_voxel_size());
+  put(spec.grid_size, message.mutable_grid_size());
+  if (spec.max_points) message.set_max_points(*spec.max_points);
+  if (spec.max_pillars) message.set_max_pillars(*spec.max_pillars);
+  put(spec.fields, message.mutable_fields());
+  if (spec.layout) message.set_layout(std::string(name_of(*spec.layout)));
+  put(spec.channels, message.mutable_channels());
+  if (spec.dtype) message.set_dtype(std::string(name_of(*spec.dtype)));
+  if (spec.fixed_shape) message.set_fixed_shape(*spec.fixed_shape);
+  if (spec.point_map) message.set_point_map(*spec.point_map);
+  put(spec.scale, message.mutable_scale());
+  put(spec.fill, message.mutable_fill());
+  if (spec.min_range) message.set_min_range(*spec.min_range);
+  if (spec.sweep_min_range) message.set_sweep_min_range(*spec.sweep_min_range);
+  if (spec.clip_z) message.set_clip_z(*spec.clip_z);
+}
+
+Spec decode(const v1::Spec& message) {
+  Spec spec;
+  if (message.has_preset()) spec.preset = message.preset();
+  take(message.range(), spec.range, "range");
+  take(message.voxel_size(), spec.voxel_size, "voxel_size");
+  take(message.grid_size(), spec.grid_size, "grid_size");
+  if (message.has_max_points()) spec.max_points = message.max_points();
+  if (message.has_max_pillars()) spec.max_pillars = message.max_pillars();
+  take(message.fields(), spec.fields);
+  if (message.has_layout()) set_key(spec, "layout", message.layout());
+  take(message.channels(), spec.channels);
+  if (message.has_dtype()) set_key(spec, "dtype", message.dtype());
+  if (message.has_fixed_shape()) spec.fixed_shape = message.fixed_shape();
+  if (message.has_point_map()) spec.point_map = message.point_map();
+  take(message.scale(), spec.scale);
+  take(message.fill(), spec.fill);
+  if (message.has_min_range()) spec.min_range = message.min_range();
+  if (message.has_sweep_min_range()) spec.sweep_min_range = message.sweep_min_range();
+  if (message.has_clip_z()) spec.clip_z = message.clip_z();
+  return spec;
+}
+
+}  // namespace pillarize::wire
