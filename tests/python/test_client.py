@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import pickle
+import signal
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -78,6 +79,36 @@ def test_deadlines(silent_address, scan):
         next(Client(silent_address, "kitti", timeout=1000).stream([scan], timeout=0.05))
     with pytest.raises(pillarize.InvalidArgument, match="timeout"):
         Client(silent_address, "kitti", timeout=float("nan"))
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        lambda client, scan: client(scan),
+        lambda client, scan: next(client.stream([scan])),
+        lambda client, _: client.describe(),
+    ],
+)
+def test_ctrl_c_ends_a_wait_and_a_quiet_handler_does_not(silent_address, scan, wait):
+    def waits(number, timeout):
+        threading.Timer(0.05, signal.raise_signal, [number]).start()
+        wait(Client(silent_address, "kitti", timeout=timeout), scan)
+
+    handled = []
+    handlers = {
+        signal.SIGINT: signal.default_int_handler,
+        signal.SIGUSR1: lambda *_: handled.append(True),
+    }
+    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            waits(signal.SIGINT, 1000)
+        with pytest.raises(pillarize.DeadlineExceeded):
+            waits(signal.SIGUSR1, 0.3)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+    assert handled
 
 
 def test_an_absent_server_is_named(tmp_path, scan):
@@ -175,6 +206,20 @@ def test_asyncio_calls_and_streams(address, scan):
 
     for frame, reply in zip(frames * 3, asyncio.run(main()), strict=True):
         assert_same(reply, local(frame))
+
+
+def test_an_asyncio_streams_source_may_reuse_one_buffer(address, scan):
+    def source():
+        buffer = scan[:5000].copy()
+        for index in range(12):
+            buffer[:] = scan[1000 * index :][:5000]
+            yield buffer
+
+    async def main():
+        return [reply async for reply in AsyncClient(address, "kitti").stream(source())]
+
+    for index, reply in zip(range(12), asyncio.run(main()), strict=True):
+        assert_same(reply, local(scan[1000 * index :][:5000]))
 
 
 def test_a_waiting_call_leaves_the_loop_running_and_can_be_cancelled(silent_address, scan):

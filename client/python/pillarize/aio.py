@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _native
@@ -46,32 +46,31 @@ class AsyncClient:
     ) -> AsyncIterator[Reply]:
         """The reply to each item of `calls`, in order and as soon as it has come.
 
-        Up to `max_in_flight` calls overlap, so each needs an array of its own. An error ends it.
+        Up to `max_in_flight` calls overlap, and the source may reuse one array. An error ends it.
         """
         room = asyncio.Semaphore(self._client._settings["max_in_flight"])
-        sent: asyncio.Queue[asyncio.Task[Reply] | None] = asyncio.Queue()
+        sent: asyncio.Queue[Callable[[], Reply] | None] = asyncio.Queue()
+        stop = _native.Stop()
 
         async def send_all() -> None:
             try:
                 async for points in _asynchronous(calls):
                     await room.acquire()
-                    sent.put_nowait(
-                        asyncio.create_task(self(points, columns=columns, timeout=timeout))
-                    )
+                    request = self._client._request(points, columns, timeout)
+                    sent.put_nowait(await asyncio.to_thread(self._client._send, request, stop))
             finally:
                 sent.put_nowait(None)
 
         sender = asyncio.create_task(send_all())
         try:
-            while call := await sent.get():
-                yield await call
+            while wait := await sent.get():
+                yield await asyncio.to_thread(wait)
                 room.release()
             await sender
         finally:
-            left = [sender, *filter(None, (sent.get_nowait() for _ in range(sent.qsize())))]
-            for task in left:
-                task.cancel()
-            await asyncio.gather(*left, return_exceptions=True)
+            stop.request()
+            sender.cancel()
+            await asyncio.gather(sender, return_exceptions=True)
 
     async def describe(self) -> ServerInfo:
         return await asyncio.to_thread(self._client.describe)

@@ -201,15 +201,19 @@ class Client:
         self, points: Any, columns: Sequence[str] | None, timeout: float | None
     ) -> Callable[[], Reply]:
         """Sends a call, and returns what waits for its reply or raises its error."""
-        client = self._open()
+        self._open()
         try:
-            request = self._request(points, columns, timeout)
-            if request.gpu is not None:
-                reply = self._call(request)
-                return lambda: reply
-            pending = client.submit(request.frames, _native.RequestOptions(timeout, None, None))
+            return self._send(self._request(points, columns, timeout))
         except (Error, TypeError) as error:
             return functools.partial(_raise, error)
+
+    def _send(self, request: _Request, stop: _native.Stop | None = None) -> Callable[[], Reply]:
+        """Returns, once the points are free to change, what waits for the reply."""
+        if request.gpu is not None:
+            reply = self._call(request, stop)
+            return lambda: reply
+        options = _native.RequestOptions(request.timeout, None, stop)
+        pending = self._open().submit(request.frames, options)
         return lambda: self._reply(pending.get(request.framework.handover), request)
 
     def _reply(self, native: Any, request: _Request) -> Reply:

@@ -27,12 +27,23 @@ std::chrono::milliseconds to_timeout(double seconds) {
   return std::chrono::ceil<std::chrono::milliseconds>(Seconds(std::min(seconds, year)));
 }
 
+/// Lets Ctrl-C, or any handler that raises, end a call. Only the main thread runs handlers.
+std::function<void()> signal_check() {
+  const nb::object main = nb::module_::import_("threading").attr("main_thread")();
+  return [main_thread = nb::cast<unsigned long>(main.attr("ident"))] {
+    if (PyThread_get_thread_ident() != main_thread) return;
+    const nb::gil_scoped_acquire locked;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  };
+}
+
 ClientOptions client_options(double timeout, const std::optional<TlsFiles>& tls,
                              bool wait_for_ready, bool shared_memory, std::size_t max_in_flight) {
   ClientOptions options{.timeout = to_timeout(timeout),
                         .wait_for_ready = wait_for_ready,
                         .shared_memory = shared_memory,
-                        .max_in_flight = max_in_flight};
+                        .max_in_flight = max_in_flight,
+                        .while_waiting = signal_check()};
   if (tls) options.tls = std::make_from_tuple<Tls>(*tls);
   return options;
 }
@@ -46,7 +57,7 @@ RequestOptions request_options(std::optional<double> timeout, std::optional<int>
   return options;
 }
 
-/// Frames whose points the SDK borrows from `owner`, or copies if that is null.
+/// Frames whose points the SDK may borrow from `owner`.
 std::vector<Frame> owned_by(const std::shared_ptr<const void>& owner, Batch batch) {
   for (auto& clouds : batch) {
     for (Cloud& cloud : clouds) cloud.owner = owner;
@@ -96,7 +107,7 @@ nb::tuple call(Client& client, Batch batch, RequestOptions options, nb::handle s
 }
 
 Pending submit(Client& client, Batch batch, const RequestOptions& options) {
-  const std::vector<Frame> frames = owned_by(nullptr, std::move(batch));
+  const std::vector<Frame> frames = to_frames(std::move(batch));
   return without_gil([&] { return client.submit(frames, options); });
 }
 
