@@ -165,7 +165,7 @@ TEST_P(Contract, CopiedFieldsKeepTheirBits) {
   const std::vector<std::uint32_t> point{0x80000000, 0, 1, 0xFF812345};
   const Result result = voxelize(
       kitti, Cloud::packed(std::as_bytes(std::span(point)), ScalarType::float32, {"", "", "", ""}));
-  EXPECT_TRUE(std::ranges::equal(result.voxels.values<std::uint32_t>().first(4), point));
+  EXPECT_TRUE(std::ranges::equal(result.voxels.bytes().first(16), std::as_bytes(std::span(point))));
 }
 
 TEST_P(Contract, MapCoordinates) {

@@ -46,6 +46,10 @@ Tensor poisoned(Device device, ScalarType type, std::vector<std::int64_t> shape)
   return copy_to(device, tensor);
 }
 
+std::span<Stats> as_stats(const Tensor& counts) {
+  return {static_cast<Stats*>(counts.data), counts.bytes().size() / sizeof(Stats)};
+}
+
 void keep_rows(Tensor& tensor, std::int64_t rows) {
   if (!tensor.present()) return;
   const auto all = tensor.bytes();
@@ -105,14 +109,14 @@ CallerBuffers::CallerBuffers(const Voxelizer& voxelizer, std::span<const Frame> 
               tensors_.num_points.values<std::int32_t>(),
               tensors_.num_pillars.values<std::int32_t>(),
               tensors_.point_to_pillar.values<std::int32_t>(),
-              stats_.values<Stats>()};
+              as_stats(stats_)};
 }
 
 Result CallerBuffers::read() const {
   synchronize(stats_.device);
   Result result = copy_to(Device::cpu(), tensors_);
   const Tensor stats = copy_to(Device::cpu(), stats_);
-  result.stats.assign(stats.values<Stats>().begin(), stats.values<Stats>().end());
+  result.stats.assign(as_stats(stats).begin(), as_stats(stats).end());
   result.grid_size = spec_.grid_size;
   if (spec_.fixed_shape) return result;
   const auto pillars = result.num_pillars.values<std::int32_t>();

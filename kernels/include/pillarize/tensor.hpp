@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <type_traits>
 #include <vector>
 
 #include "pillarize/device.hpp"
@@ -26,11 +27,16 @@ struct Tensor {
   [[nodiscard]] std::size_t size() const;
   [[nodiscard]] std::span<std::byte> bytes() const;
 
-  /// The elements as `T`, which must be the tensor's own type.
+  /// The elements as `T`, or as any type of two bytes for float16. Throws InvalidArgument if `T`
+  /// has another size, or takes floats for integers or integers for floats.
   template <typename T>
   [[nodiscard]] std::span<T> values() const {
-    return {static_cast<T*>(data), bytes().size() / sizeof(T)};
+    check_element(sizeof(T), std::is_floating_point_v<T>);
+    return {static_cast<T*>(data), size()};
   }
+
+  /// The check of values().
+  void check_element(std::size_t bytes, bool is_float) const;
 };
 
 }  // namespace pillarize
