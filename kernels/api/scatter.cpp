@@ -80,12 +80,14 @@ void run(const Tensor& features, const Tensor& coords, const Canvas& canvas, con
 
 }  // namespace
 
-Tensor scatter(const Tensor& features, const Tensor& coords, const Canvas& canvas, Stream stream) {
+Tensor scatter(const Tensor& features, const Tensor& coords, const Canvas& canvas, Stream stream,
+               const Allocator& allocator) {
   static const Pool host_pool;
   Tensor out = canvas_for(features, coords, canvas);
   const std::size_t bytes = out.size() * size_of(out.type);
-  const Block block =
-      out.device.is_cuda() ? cuda::stream_pool(out.device.index, stream)(bytes) : host_pool(bytes);
+  const Block block = allocator              ? allocator(bytes)
+                      : out.device.is_cuda() ? cuda::stream_pool(out.device.index, stream)(bytes)
+                                             : host_pool(bytes);
   out.data = block.get();
   out.owner = block;
   run(features, coords, canvas, out, stream);

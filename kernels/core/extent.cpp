@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
+#include <functional>
+#include <utility>
 
 #include "core/text.hpp"
 #include "pillarize/limits.hpp"
@@ -81,31 +82,50 @@ std::size_t block_bytes(const Format& format, const Extent& extent) {
   return std::max(total, alignment);
 }
 
-Buffers lay_out(const Format& format, const Extent& extent, std::byte* block) {
+Storage allocate(const Format& format, const Extent& extent, const Allocator& allocator,
+                 const Allocator& index_allocator) {
   const auto bytes = tensor_bytes(format, extent);
-  const auto take = [&]<typename T>(std::span<T>& tensor, std::size_t size) {
-    tensor = {reinterpret_cast<T*>(block), size / sizeof(T)};
-    block += round_up(size, alignment);
+  const std::size_t total = block_bytes(format, extent);
+  const std::size_t for_voxels = round_up(bytes[0], alignment);
+  Storage storage;
+  storage.voxels = allocator(index_allocator ? std::max(for_voxels, alignment) : total);
+  storage.indices = index_allocator ? index_allocator(total - for_voxels)
+                                    : Block(storage.voxels, storage.voxels.get() + for_voxels);
+  std::byte* next = storage.indices.get();
+  const auto take = [&](std::size_t size) {
+    return std::span(
+        reinterpret_cast<std::int32_t*>(std::exchange(next, next + round_up(size, alignment))),
+        size / 4);
   };
-  Buffers buffers;
-  take(buffers.voxels, bytes[0]);
-  take(buffers.coords, bytes[1]);
-  take(buffers.num_points, bytes[2]);
-  take(buffers.num_pillars, bytes[3]);
-  take(buffers.point_to_pillar, bytes[4]);
-  return buffers;
+  storage.buffers = {{storage.voxels.get(), bytes[0]},
+                     take(bytes[1]),
+                     take(bytes[2]),
+                     take(bytes[3]),
+                     take(bytes[4])};
+  return storage;
 }
 
-Result as_result(const Format& format, const Extent& extent, const Buffers& buffers, Device device,
-                 const Block& owner) {
+Storage allocate(const Format& format, const Extent& extent, const CallOptions& options,
+                 const Pool& pool) {
+  if (options.allocator)
+    return allocate(format, extent, options.allocator, options.index_allocator);
+  return allocate(format, extent, std::cref(pool), std::cref(pool));
+}
+
+Result as_result(const Format& format, const Extent& extent, const Storage& storage,
+                 Device device) {
+  const Buffers& buffers = storage.buffers;
   const auto integers = [&](std::span<std::int32_t> buffer, auto... shape) {
-    return Tensor{
-        buffer.data(), ScalarType::int32, {static_cast<std::int64_t>(shape)...}, device, owner};
+    return Tensor{buffer.data(),
+                  ScalarType::int32,
+                  {static_cast<std::int64_t>(shape)...},
+                  device,
+                  storage.indices};
   };
   Result result;
   if (format.rows != Rows::none) {
     result.voxels = {buffers.voxels.data(), format.half ? ScalarType::float16 : ScalarType::float32,
-                     voxel_shape(format, extent), device, owner};
+                     voxel_shape(format, extent), device, storage.voxels};
   }
   result.coords = integers(buffers.coords, extent.rows, 4);
   result.num_points = integers(buffers.num_points, extent.rows);

@@ -31,15 +31,27 @@ Extent extent_of(const Format& format, std::span<const Stats> stats, std::size_t
 
 std::size_t voxel_bytes(const Format& format, const Extent& extent);
 
-/// The size of the one block that holds all the tensors.
+/// The size of one block that holds all the tensors.
 std::size_t block_bytes(const Format& format, const Extent& extent);
 
-/// Where each tensor goes in such a block. There is no place for stats.
-Buffers lay_out(const Format& format, const Extent& extent, std::byte* block);
+/// A result's memory. It has no place for stats.
+struct Storage {
+  Buffers buffers;
+  /// What keeps `voxels` alive, and what keeps the other tensors.
+  Block voxels, indices;
+};
 
-/// Tensors of this extent over `buffers`, which may be larger, kept alive by `owner`.
-Result as_result(const Format& format, const Extent& extent, const Buffers& buffers, Device device,
-                 const Block& owner);
+/// Asks `allocator` for `voxels` and then `index_allocator` for the rest, or the first for all in
+/// one block if there is no second.
+Storage allocate(const Format& format, const Extent& extent, const Allocator& allocator,
+                 const Allocator& index_allocator);
+
+/// Where the caller's options say, or else in two blocks of the pool.
+Storage allocate(const Format& format, const Extent& extent, const CallOptions& options,
+                 const Pool& pool);
+
+/// Tensors of this extent in `storage`, which may be larger.
+Result as_result(const Format& format, const Extent& extent, const Storage& storage, Device device);
 
 constexpr std::size_t round_up(std::size_t value, std::size_t step) {
   return (value + step - 1) / step * step;

@@ -34,12 +34,10 @@ class CpuBackend final : public Backend {
     std::vector<Stats> stats(batch.frames());
     std::ranges::transform(frames_, stats.begin(), &Groups::stats);
     const Extent extent = extent_of(plan.format, stats, batch.points());
-    const std::size_t bytes = block_bytes(plan.format, extent);
-    const Block block = options.allocator ? options.allocator(bytes) : pool_(bytes);
-    const Buffers buffers = lay_out(plan.format, extent, block.get());
-    emit(plan, batch, buffers);
+    const Storage storage = allocate(plan.format, extent, options, pool_);
+    emit(plan, batch, storage.buffers);
 
-    Result result = as_result(plan.format, extent, buffers, output, block);
+    Result result = as_result(plan.format, extent, storage, output);
     result.stats = std::move(stats);
     return result;
   }

@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <cstring>
-#include <vector>
+#include <new>
 
 #include "core/extent.hpp"
 #include "core/float_mode.hpp"
@@ -36,7 +36,7 @@ std::size_t check_shapes(const Format& format, const Result& compact) {
   }
   if (points > limits::points_per_call) refuse_compact("it counts ", points, " points");
   const Result wanted =
-      as_result(format, extent_of(format, compact.stats, points), {}, Device::cpu(), nullptr);
+      as_result(format, extent_of(format, compact.stats, points), {}, Device::cpu());
   for (const auto& [name, member] : result_tensors) {
     const Tensor& tensor = compact.*member;
     const Tensor& model = wanted.*member;
@@ -96,6 +96,12 @@ void place_in_order(cpu::Groups& groups) {
   }
 }
 
+Block allocate_indices(std::size_t bytes) {
+  constexpr std::align_val_t alignment{256};
+  return {static_cast<std::byte*>(operator new(bytes, alignment)),
+          [](std::byte* memory) { operator delete(memory, alignment); }};
+}
+
 void write_map(std::span<const std::int32_t> map, std::uint32_t pillars, std::uint32_t from_row,
                std::uint32_t to_row, std::int32_t* out) {
   for (const std::int32_t row : map) {
@@ -116,8 +122,8 @@ Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& 
   const std::size_t points = check_shapes(packed, compact);
   const Extent extent = extent_of(format, compact.stats, points);
   check_addressable(format, extent);
-  const Block block = allocator(block_bytes(format, extent));
-  const Buffers out = lay_out(format, extent, block.get());
+  const Storage storage = allocate(format, extent, allocator, allocate_indices);
+  const Buffers& out = storage.buffers;
 
   // Kept from call to call, because fresh pages would cost more than the work.
   thread_local cpu::Scratch<cpu::Placement> placements;
@@ -161,7 +167,7 @@ Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& 
     first_point += stats.points;
   }
 
-  Result result = as_result(format, extent, out, Device::cpu(), block);
+  Result result = as_result(format, extent, storage, Device::cpu());
   result.grid_size = spec.grid_size;
   result.stats = compact.stats;
   return result;

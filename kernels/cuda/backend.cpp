@@ -10,8 +10,9 @@
 namespace pillarize::cuda {
 namespace {
 
-/// Results up to this size get room for the most rows that their points could give.
+/// Results up to these sizes get room for the most rows that their points could give.
 constexpr std::size_t roomy_bytes = std::size_t{64} << 20U;
+constexpr std::size_t snug_bytes = std::size_t{1} << 20U;
 
 template <typename T>
 void copy(std::span<T> from, std::span<T> to, cudaStream_t stream) {
@@ -53,7 +54,7 @@ class CudaBackend final : public Backend {
     run(call, batch.device == device_ ? batch : stage(call, batch));
     if (!call.in_place()) deliver(call);
 
-    Result result = as_result(plan.format, call.extent, call.buffers, output, call.block);
+    Result result = as_result(plan.format, call.extent, call.storage, output);
     result.stats = std::move(call.stats);
     return result;
   }
@@ -78,8 +79,8 @@ class CudaBackend final : public Backend {
     const Plan& plan;
     const CallOptions& options;
     Device output;
-    Block points{}, block{}, padded{}, packed{};
-    Buffers buffers{};
+    Block points{}, packed{};
+    Storage storage{}, staged{};
     Extent extent{};
     std::vector<Stats> stats{};
 
@@ -89,10 +90,11 @@ class CudaBackend final : public Backend {
     }
   };
 
-  Block allocate_result(const Call& call, std::size_t bytes) {
-    if (call.options.allocator) return call.options.allocator(bytes);
-    if (!call.output.is_cuda()) return pinned_(bytes);
-    return results_.find(stream_id(call.options.stream), Pool::Kind::device, device_)(bytes);
+  Storage allocate_result(const Call& call, const Format& format, const Extent& extent) {
+    const Pool& pool = call.output.is_cuda() ? results_.find(stream_id(call.options.stream),
+                                                             Pool::Kind::device, device_)
+                                             : pinned_;
+    return pillarize::allocate(format, extent, call.options, pool);
   }
 
   /// Host memory that the kernel writes directly, so that one wait brings the counts as well.
@@ -124,27 +126,32 @@ class CudaBackend final : public Backend {
     return staged_;
   }
 
-  /// Voxelizes and waits. Where the worst case is huge, there is room for half as many rows again
-  /// as this voxelizer has seen, and a batch that needs more is run a second time.
+  /// The rows to make room for. A result that the caller keeps should not hold much more memory
+  /// than it uses, so once there is a record, that is half as many again as recent frames had.
+  [[nodiscard]] std::size_t room_for(const Call& call, const Format& format,
+                                     const Extent& largest) const {
+    if (format.fixed_shape) return largest.rows;
+    const std::size_t bytes = call.in_place() && rows_a_frame_ != 0 ? snug_bytes : roomy_bytes;
+    return std::min(largest.rows, std::max(bytes / (format.row_bytes + 20),
+                                           rows_a_frame_ * largest.frames * 3 / 2));
+  }
+
+  /// Voxelizes and waits. A batch that needs more room than it was given is run a second time.
   void run(Call& call, const Batch& batch) {
     Plan& plan = padded_plan_ = call.plan;
     if (plan.format.rows == Rows::points) plan.format.rows = Rows::slots;
     const std::span<Stats> stats = mailbox(batch.frames());
     const Extent largest = largest_extent(plan, batch);
-    const std::size_t roomy_rows = roomy_bytes / (plan.format.row_bytes + 20);
 
     Extent room = largest;
     do {
-      if (!plan.format.fixed_shape) {
-        room.rows =
-            std::min(largest.rows, std::max(roomy_rows, rows_a_frame_ * room.frames * 3 / 2));
-      }
-      const std::size_t bytes = block_bytes(plan.format, room);
-      call.block.reset();
-      call.block = call.in_place() ? allocate_result(call, bytes) : staging_(bytes);
-      call.buffers = lay_out(plan.format, room, call.block.get());
-      call.buffers.stats = stats;
-      launcher_.enqueue(plan, batch, call.buffers, room.rows, call.options.stream);
+      room.rows = room_for(call, plan.format, largest);
+      call.storage = {};
+      call.storage = call.in_place()
+                         ? allocate_result(call, plan.format, room)
+                         : pillarize::allocate(plan.format, room, std::cref(staging_), nullptr);
+      call.storage.buffers.stats = stats;
+      launcher_.enqueue(plan, batch, call.storage.buffers, room.rows, call.options.stream);
       check(cudaStreamSynchronize(call.options.stream), "voxelizing");
 
       call.stats.assign(stats.begin(), stats.end());
@@ -160,16 +167,16 @@ class CudaBackend final : public Backend {
   void deliver(Call& call) {
     const Format& format = call.plan.format;
     const Stream stream = call.options.stream;
-    Buffers from = call.buffers;
-    call.padded = std::move(call.block);
+    call.staged = std::move(call.storage);
+    Buffers from = call.staged.buffers;
     if (format.rows == Rows::points) {
       call.packed = staging_(voxel_bytes(format, call.extent));
       pack(format, from.voxels.data(), from.num_points.data(), call.extent.rows, call.packed.get(),
            stream);
       from.voxels = {call.packed.get(), voxel_bytes(format, call.extent)};
     }
-    call.block = allocate_result(call, block_bytes(format, call.extent));
-    const Buffers& to = call.buffers = lay_out(format, call.extent, call.block.get());
+    call.storage = allocate_result(call, format, call.extent);
+    const Buffers& to = call.storage.buffers;
     copy(from.voxels, to.voxels, stream);
     copy(from.coords, to.coords, stream);
     copy(from.num_points, to.num_points, stream);

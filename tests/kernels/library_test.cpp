@@ -105,6 +105,32 @@ TEST_P(OnDevice, MemoryFollowsThePoints) {
   }
 }
 
+TEST_P(OnDevice, KeptResultsHoldLittleMoreThanTheirTensors) {
+  const std::vector<float> points = random_scan(100'000, 4, 4);
+  const std::vector<Frame> frames = copy_to(device, {Frame(Cloud::packed(points, 4))});
+  Voxelizer voxelize({.preset = "kitti", .voxel_size = {{0.64, 0.64, 4}}}, device);
+  const std::size_t voxel_bytes = voxelize(frames).voxels.bytes().size();
+  const auto growth = [&](Tensor Result::* member) {
+    const std::size_t before = voxelize.bytes_held();
+    std::array<Tensor, 20> kept;
+    for (Tensor& tensor : kept) tensor = voxelize(frames).*member;
+    return (voxelize.bytes_held() - before) / kept.size();
+  };
+  EXPECT_LT(growth(&Result::coords), voxel_bytes / 4);
+  EXPECT_LT(growth(&Result::voxels), 2 * voxel_bytes);
+}
+
+TEST_P(OnDevice, AFrameMayBeFarFullerThanThoseBefore) {
+  const Spec spec{.preset = "kitti", .point_map = true};
+  Voxelizer voxelize(spec, device);
+  for (const std::size_t count : {10, 50'000}) {
+    const std::vector<float> points = random_scan(count, 4, 4);
+    const std::vector<Frame> frames{Cloud::packed(points, 4)};
+    EXPECT_TRUE(
+        same(copy_to(Device::cpu(), voxelize(copy_to(device, frames))), reference(spec, frames)));
+  }
+}
+
 TEST_P(OnDevice, BatchesOfWholeScans) {
   const std::vector<float> points = random_scan(400'000, 4, 5);
   std::vector<Frame> frames;
@@ -120,8 +146,9 @@ TEST_P(OnDevice, BatchesOfWholeScans) {
 TEST_P(OnDevice, ScatterPutsRowsInTheirCells) {
   std::mt19937 random(6);
   for (int trial = 0; trial < 64; ++trial) {
-    const Canvas canvas{
-        {trial % 4 < 2 ? 48 : 37, 1 + trial % 13, 1}, 1 + trial % 3, trial / 4 % 2 == 1};
+    const Canvas canvas{{trial % 4 < 2 ? 48 : 37, 1 + trial % 13 * (trial < 32 ? 1 : 23), 1},
+                        1 + trial % 3,
+                        trial / 4 % 2 == 1};
     const auto [width, height, layers] = canvas.grid_size;
     const std::int64_t rows = random() % 300;
     const std::int64_t channels = std::array{64, 1, 7, 12}[trial / 8 % 4];
@@ -149,7 +176,8 @@ TEST_P(OnDevice, ScatterPutsRowsInTheirCells) {
     const Tensor out =
         scatter(copy_to(device, Tensor{features.data(), type, {rows, channels}}),
                 copy_to(device, Tensor{coords.data(), ScalarType::int32, {rows, 4}}), canvas);
-    ASSERT_TRUE(std::ranges::equal(copy_to(Device::cpu(), out).values<std::uint8_t>(), expected))
+    ASSERT_TRUE(
+        std::ranges::equal(copy_to(Device::cpu(), out).bytes(), std::as_bytes(std::span(expected))))
         << trial;
   }
 }
@@ -206,6 +234,16 @@ TEST(Sweeps, KeepsTheLastFewRelativeToTheNewest) {
                                  Transform{0, 1, 0, -3, -1, 0, 0, 0, 0, 0, 1, 0}));
   EXPECT_THROW(sweeps.push({}, make_pose({1, 0, 0, 0}, {}), 5), InvalidArgument);
   EXPECT_THROW(sweeps.push({}, Transform{2}, 1'000'000'000), InvalidArgument);
+}
+
+TEST(Tensor, IsNotReadAsAnotherType) {
+  const Tensor halves{nullptr, ScalarType::float16, {0}};
+  EXPECT_THAT(
+      [&] { return halves.values<float>(); },
+      ThrowsMessage<InvalidArgument>(HasSubstr("float16 tensor cannot be read as 32-bit floats")));
+  const Tensor floats{nullptr, ScalarType::float32, {0}};
+  EXPECT_THAT([&] { return floats.values<int>(); }, testing::Throws<InvalidArgument>());
+  EXPECT_TRUE(halves.values<std::uint16_t>().empty());
 }
 
 TEST(Pool, ReusesBlocksAndLetsGoOfIdleOnes) {

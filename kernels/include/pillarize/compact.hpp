@@ -18,7 +18,8 @@ namespace pillarize {
 /// first, and a mismatch is an InvalidArgument. Each tensor's `data` must hold what its shape says,
 /// aligned for its type. The result shares no memory with it.
 ///
-/// With `zeroed`, the allocator's block holds only zeros, so padding need not be written.
+/// The allocator supplies the block for `voxels`. With `zeroed`, that holds only zeros, so padding
+/// need not be written.
 Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& allocator,
               bool zeroed = false);
 

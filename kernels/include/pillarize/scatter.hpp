@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "pillarize/device.hpp"
+#include "pillarize/memory.hpp"
 #include "pillarize/spec.hpp"
 #include "pillarize/tensor.hpp"
 
@@ -20,9 +21,10 @@ struct Canvas {
 /// ([P, 4] int32) names, and zeros everywhere else. Rows outside the canvas, such as the unused
 /// rows of a fixed shape, are skipped. Where rows share a cell, the last one wins.
 ///
-/// Both tensors are on one device, and so is the pooled result. On a GPU the work is only queued.
+/// Both tensors are on one device, and so is the result, which is pooled unless there is an
+/// allocator. On a GPU the work is only queued.
 Tensor scatter(const Tensor& features, const Tensor& coords, const Canvas& canvas,
-               Stream stream = nullptr);
+               Stream stream = nullptr, const Allocator& allocator = {});
 
 /// The same, into the caller's tensor of that shape and type. It can be captured in a CUDA graph.
 void scatter_async(const Tensor& features, const Tensor& coords, const Canvas& canvas,

@@ -25,6 +25,9 @@ struct CallOptions {
   /// Supplies the memory, on the output's device. The result lies in the last block asked for, and
   /// is never read back from it. By default, the voxelizer's own pool.
   Allocator allocator{};
+  /// Beside `allocator`, supplies a second block for every tensor but `voxels`. The voxelizer's own
+  /// pool does so too, so that keeping a result's coords does not keep its voxels.
+  Allocator index_allocator{};
   /// Leaves out all padding, for expand() to restore: see compact.hpp.
   bool compact = false;
 };
