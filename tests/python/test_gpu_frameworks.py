@@ -164,3 +164,30 @@ def test_the_stand_ins_give_the_same_on_a_gpu(scan):
         for ours, expected in zip(call(points.cuda()), call(points), strict=True):
             assert ours.is_cuda
             assert torch.equal(ours.cpu(), expected)
+
+
+def test_record_stream_keeps_a_dropped_result_for_another_stream(scan):
+    torch = pytest.importorskip("torch")
+    voxelize, reader = pillarize.Voxelizer(SPEC), torch.cuda.Stream()
+    first, second = (
+        torch.tensor(scan, device="cuda"),
+        torch.tensor(scan[::-1].copy(), device="cuda"),
+    )
+    for name in ("voxels", "coords") * 3:
+        tensor = getattr(voxelize(first), name)
+        with torch.cuda.stream(reader):
+            copied = pytorch().late(tensor)
+        tensor.record_stream(reader)
+        del tensor
+        later = [voxelize(second) for _ in range(3)]
+        reader.synchronize()
+        assert_same_bytes(copied.cpu().numpy(), getattr(on_cpu(scan), name))
+        assert_same(later[0], on_cpu(scan[::-1]), pytorch().download)
+
+
+def test_a_canvas_with_gradients_can_be_changed_in_place(scan):
+    torch = pytest.importorskip("torch")
+    out = pillarize.Voxelizer(SPEC)(torch.tensor(scan, device="cuda"))
+    features = torch.ones(len(out.coords), 8, device="cuda", requires_grad=True)
+    pillarize.scatter(features, out.coords, out.grid_size, 1).mul_(3).sum().backward()
+    assert (features.grad == 3).all()

@@ -5,21 +5,28 @@ from typing import Any
 
 import torch
 
+Scatter = Callable[[Any, Any], Any]
 
-class Scatter(torch.autograd.Function):
+
+def scatter_tensors(scatter: Scatter, features: Any, coords: Any, channels_last: bool) -> Any:
+    if features.requires_grad:
+        return _WithGradient.apply(scatter, features, coords, channels_last)
+    return _move_bits(scatter, features, coords)
+
+
+def _move_bits(scatter: Scatter, features: Any, coords: Any) -> Any:
+    if features.dtype == torch.bfloat16:  # Both types' zero is 0.
+        return scatter(features.view(torch.float16), coords).view(torch.bfloat16)
+    return scatter(features, coords)
+
+
+class _WithGradient(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any,
-        scatter: Callable[[Any, Any], Any],
-        features: Any,
-        coords: Any,
-        channels_last: bool,
-    ) -> Any:
+    def forward(ctx: Any, scatter: Scatter, features: Any, coords: Any, channels_last: bool) -> Any:
         ctx.save_for_backward(coords)
         ctx.channels_last = channels_last
-        if features.dtype == torch.bfloat16:  # Only bits are moved, and both types' zero is 0.
-            return scatter(features.view(torch.float16), coords).view(torch.bfloat16)
-        return scatter(features, coords)
+        # Autograd would forbid changing a view in place.
+        return _move_bits(scatter, features, coords).detach()
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> tuple[None, Any, None, None]:

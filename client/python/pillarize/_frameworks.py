@@ -3,12 +3,13 @@
 import functools
 import importlib
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ._native import Handover
-from .errors import InvalidArgument
+from .errors import InvalidArgument, ResourceExhausted
 
 
 class Framework:
@@ -26,6 +27,13 @@ class Framework:
     def stream(self, gpu: int) -> int:
         """The CUDA stream in whose order exported arrays are ready and results will be used."""
         return 0
+
+    def lender(self, gpu: int) -> Callable[[int, str], tuple[Any, int]] | None:
+        """What makes a flat array of a count and dtype for a result, and gives its address.
+
+        With None, the library's pool does, and reuses the memory in the order of the stream.
+        """
+        return None
 
     def adopt(self, tensor: Any) -> Any:
         """One of the library's tensors as an array of this framework, sharing its memory."""
@@ -46,7 +54,8 @@ class PyTorch(Framework):
     def __init__(self) -> None:
         # The functions behind torch.utils.dlpack and torch.cuda.current_stream(), whose wrappers
         # cost several microseconds a call.
-        self._core = importlib.import_module("torch")._C
+        self._torch = importlib.import_module("torch")
+        self._core = self._torch._C
         self._to_dlpack = self._core._to_dlpack
         self._from_dlpack = self._core._from_dlpack
 
@@ -57,7 +66,23 @@ class PyTorch(Framework):
         stream: int = self._core._cuda_getCurrentRawStream(gpu)
         return stream
 
+    @functools.cache  # noqa: B019 - there is one instance, which lasts
+    def lender(self, gpu: int) -> Callable[[int, str], tuple[Any, int]]:
+        """PyTorch's own allocator, since Tensor.record_stream() ignores any other memory."""
+        torch, device = self._torch, self._torch.device("cuda", gpu)
+
+        def make(count: int, dtype: str) -> tuple[Any, int]:
+            try:
+                array = torch.empty(count, dtype=getattr(torch, dtype), device=device)
+            except torch.cuda.OutOfMemoryError as error:
+                raise ResourceExhausted(str(error)) from None
+            return array, array.data_ptr()
+
+        return make
+
     def adopt(self, tensor: Any) -> Any:
+        if type(tensor) is tuple:
+            return self._torch.as_strided(*tensor)
         return self._from_dlpack(tensor)
 
     def download(self, array: Any) -> Any:

@@ -2,11 +2,12 @@
 
 import enum
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Matrix: TypeAlias = Sequence[float]
+_Make: TypeAlias = Callable[[int, str], tuple[Any, int]] | None
 _Counts: TypeAlias = Sequence[Sequence[int]]
 _Result: TypeAlias = tuple[list[Any], list[list[int]]]
 
@@ -55,7 +56,13 @@ class Voxelizer:
     @property
     def device(self) -> str: ...
     def run(
-        self, frames: Sequence[Sequence[Cloud]], stream: int, handover: Handover, compact: bool, /
+        self,
+        frames: Sequence[Sequence[Cloud]],
+        stream: int,
+        handover: Handover,
+        make: _Make,
+        compact: bool,
+        /,
     ) -> _Result: ...
 
 def describe(device: str, /) -> str: ...
@@ -68,6 +75,7 @@ def scatter(
     channels_last: bool,
     stream: int,
     handover: Handover,
+    make: _Make,
     /,
 ) -> Any: ...
 def make_pose(rotation: Sequence[float], position: Sequence[float], /) -> list[float]: ...

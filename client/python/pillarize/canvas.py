@@ -23,9 +23,9 @@ def scatter(
         raise InvalidArgument("features and coords must be arrays of one framework")
     canvas = (tuple(map(int, grid_size)), int(frames), bool(channels_last))
     if isinstance(framework, PyTorch):
-        from ._autograd import Scatter
+        from ._autograd import scatter_tensors
 
-        return Scatter.apply(functools.partial(_scatter, canvas), features, coords, channels_last)
+        return scatter_tensors(functools.partial(_scatter, canvas), features, coords, channels_last)
     return _scatter(canvas, features, coords)
 
 
@@ -33,8 +33,8 @@ def _scatter(canvas: tuple[Sequence[int], int, bool], features: Any, coords: Any
     framework = framework_of(features)
     rows = _native.view_tensor(framework.export(features))
     cells = _native.view_tensor(framework.export(coords))
-    stream = 0
+    stream, make = 0, None
     if rows.gpu is not None:
         _cuda.enter()
-        stream = framework.stream(rows.gpu)
-    return framework.adopt(_native.scatter(rows, cells, *canvas, stream, framework.handover))
+        stream, make = framework.stream(rows.gpu), framework.lender(rows.gpu)
+    return framework.adopt(_native.scatter(rows, cells, *canvas, stream, framework.handover, make))

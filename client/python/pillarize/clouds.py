@@ -45,7 +45,8 @@ def to_matrix(matrix: ArrayLike) -> list[float]:
     values = np.asarray(matrix, np.float64)
     if values.shape not in ((3, 4), (4, 4)):
         raise InvalidArgument(f"a transform or pose must be 3 x 4 or 4 x 4, not {values.shape}")
-    return list(values.flat)
+    numbers: list[float] = values.ravel().tolist()
+    return numbers
 
 
 def view_batch(

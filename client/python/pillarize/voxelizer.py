@@ -66,14 +66,14 @@ class Voxelizer:
         device = self._device or ("cpu" if gpu is None else f"cuda:{gpu}")
         if device != "cpu":
             _cuda.enter()
-        stream = 0 if gpu is None else framework.stream(gpu)
+        stream, make = (0, None) if gpu is None else (framework.stream(gpu), framework.lender(gpu))
         idle = self._idle[device]
         try:
             engine = idle.pop()
         except IndexError:
             engine = self._new_engine(device)
         try:
-            native = engine.run(frames, stream, framework.handover, compact)
+            native = engine.run(frames, stream, framework.handover, make, compact)
         finally:
             idle.append(engine)
         return Result(*members(native, framework.adopt), spec)

@@ -13,6 +13,7 @@
 #include <tuple>
 #include <utility>
 
+#include "lent.hpp"
 #include "pillarize/error.hpp"
 #include "pillarize/io/frame_file.hpp"
 
@@ -181,6 +182,7 @@ std::vector<Frame> to_frames(Batch batch) {
 
 nb::object to_python(const Tensor& tensor, const Recipient& recipient) {
   if (!tensor.present()) return nb::none();
+  if (nb::object view = as_view(tensor)) return view;
   const nb::capsule owner = lend(tensor, recipient);
   return recipient.handover == Handover::capsule ? hand_over<>(tensor, owner)
                                                  : hand_over<nb::array_api>(tensor, owner);

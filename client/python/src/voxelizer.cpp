@@ -9,6 +9,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "arrays.hpp"
+#include "lent.hpp"
 #include "pillarize/compact.hpp"
 #include "pillarize/io/frame_file.hpp"
 #include "pillarize/scatter.hpp"
@@ -18,10 +19,14 @@ namespace pillarize::python {
 namespace {
 
 nb::tuple voxelize(Voxelizer& voxelizer, Batch batch, nb::handle stream, Handover handover,
-                   bool compact) {
+                   nb::handle make, bool compact) {
   const std::vector<Frame> frames = to_frames(std::move(batch));
   const Recipient recipient{handover, stream};
-  const CallOptions options{.stream = recipient.stream(), .compact = compact};
+  if (compact) make = nb::none();  // Its voxels need not have the spec's dtype.
+  const CallOptions options{.stream = recipient.stream(),
+                            .allocator = lender(make, voxelizer.spec().dtype),
+                            .index_allocator = lender(make, ScalarType::int32),
+                            .compact = compact};
   return to_python(without_gil([&] { return voxelizer(frames, options); }), recipient);
 }
 
@@ -34,12 +39,13 @@ nb::tuple expand_result(const Spec& stated, const Tensors& tensors, const Counts
 
 nb::object scatter_rows(const Tensor& features, const Tensor& coords, const GridSize& grid_size,
                         std::int64_t frames, bool channels_last, nb::handle stream,
-                        Handover handover) {
+                        Handover handover, nb::handle make) {
   const Canvas canvas{.grid_size = grid_size, .frames = frames, .channels_last = channels_last};
   const Recipient recipient{handover, stream};
   Stream queue = recipient.stream();
+  const Allocator allocator = lender(make, features.type);
   const Tensor out = without_gil([&] {
-    Tensor queued = scatter(features, coords, canvas, queue);
+    Tensor queued = scatter(features, coords, canvas, queue, allocator);
     if (handover == Handover::unordered) synchronize(queued.device);
     return queued;
   });
@@ -67,6 +73,7 @@ auto place_sweeps(const std::vector<Sweep>& oldest_first) {
 }  // namespace
 
 void bind_voxelizer(nb::module_& module) {
+  using namespace nb::literals;
   nb::class_<Voxelizer>(module, "Voxelizer")
       .def(
           "__init__",
@@ -75,10 +82,11 @@ void bind_voxelizer(nb::module_& module) {
           },
           nb::call_guard<nb::gil_scoped_release>())
       .def_prop_ro("device", [](const Voxelizer& self) { return self.device().name(); })
-      .def("run", voxelize);
+      .def("run", voxelize, "frames"_a, "stream"_a, "handover"_a, "make"_a.none(), "compact"_a);
   module.def("describe", [](std::string_view device) { return describe(Device::parse(device)); });
   module.def("expand", expand_result);
-  module.def("scatter", scatter_rows);
+  module.def("scatter", scatter_rows, "features"_a, "coords"_a, "grid_size"_a, "frames"_a,
+             "channels_last"_a, "stream"_a, "handover"_a, "make"_a.none());
   module.def("make_pose", make_pose);
   module.def("place_sweeps", place_sweeps);
 }

@@ -1,0 +1,45 @@
+#include "lent.hpp"
+
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+namespace pillarize::python {
+namespace {
+
+/// A block's deleter.
+struct Lent {
+  nb::handle array;
+  std::byte* start;
+
+  void operator()(std::byte* /*memory*/) const {
+    const nb::gil_scoped_acquire locked;
+    array.dec_ref();
+  }
+};
+
+}  // namespace
+
+Allocator lender(nb::handle make, ScalarType type) {
+  if (make.is_none()) return {};
+  return [make, type](std::size_t bytes) {
+    const nb::gil_scoped_acquire locked;
+    auto [array, address] =
+        nb::cast<std::pair<nb::object, std::uintptr_t>>(make(bytes / size_of(type), name_of(type)));
+    auto* start = reinterpret_cast<std::byte*>(address);
+    return Block(start, Lent{array.release(), start});
+  };
+}
+
+nb::object as_view(const Tensor& tensor) {
+  const Lent* lent = std::get_deleter<Lent>(tensor.owner);
+  if (lent == nullptr) return {};
+  std::vector<std::int64_t> strides(tensor.shape.size(), 1);
+  for (std::size_t axis = strides.size() - 1; axis > 0; --axis) {
+    strides[axis - 1] = strides[axis] * tensor.shape[axis];
+  }
+  const std::size_t offset = static_cast<std::byte*>(tensor.data) - lent->start;
+  return nb::make_tuple(lent->array, tensor.shape, strides, offset / size_of(tensor.type));
+}
+
+}  // namespace pillarize::python
