@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from features import XYZI
-from job import SECONDS, Job, Timing, clock, digests, tensors
 from numpy.lib import recfunctions
 
 import pillarize
+from features import XYZI
+from job import SECONDS, Job, Timing, clock, digests, tensors
 
 
 def records_of(cloud: pillarize.Cloud) -> np.ndarray:

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from features import Feature
 
 import pillarize
+from features import Feature
 
 #: Each cell is timed for this long, and for at least three calls.
 SECONDS = 0.03

@@ -15,14 +15,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import floors
 import interfaces
-import numpy as np
-from features import FEATURES, SIZES, resized
-from job import Job, Timing, clock
-
 import pillarize
+from features import FEATURES, SIZES, resized
 from harness import print_row
+from job import Job, Timing, clock
 from wire_speed import server
 
 
