@@ -91,10 +91,10 @@ class Reader(contextlib.ExitStack):
 
     def follow(self, block):
         if "not run" in block.marks:
-            pytest.skip(f"{block.page.name}: {block.marks['not run']}")
+            pytest.skip(f"an example in the manual ({block.marks['not run']})")
         for need in block.needs:
             if reason := why_missing(need):
-                pytest.skip(f"{block.page.name}: {reason}")
+                pytest.skip(reason)
 
         code = self.localize(block.code)
         prefix = loopback.PREFIX if "isolation" in block.needs else ()
