@@ -88,14 +88,13 @@ struct alignas(16) OrderSpace {
   Group heads[32];
 };
 
-/// How a warp's shared memory is divided while it emits, in bytes. It starts with an OrderSpace,
-/// which the first two parts overwrite.
+/// How a warp's shared memory is divided while it emits, in bytes. It starts with the values to add
+/// up, field by field, which are all of the planes if no registers hold those. They and the slots
+/// take the place of an OrderSpace.
 struct EmitSpace {
   /// Floats from one field's 32 values to the next's, so that fields start in different banks.
   static constexpr std::uint32_t pitch = 36;
 
-  /// The values to add up, field by field. They are all of the planes, if no registers hold those.
-  static constexpr std::uint32_t planes = 0;
   /// Finished slots, as they lie in a row.
   std::uint32_t slots;
   std::uint32_t means;

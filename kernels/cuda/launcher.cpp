@@ -23,11 +23,12 @@ bool is_dense(const Grid& grid, std::size_t frames, std::size_t points) {
          frames << grid.key_bits <= std::max<std::size_t>(1 << 20, 4 * points);
 }
 
-/// Twice the points, or as many as keep the whole workspace within 64 bytes a point.
+/// A launch lasts as long as its longest chain of collisions, so the table is as empty as it can be
+/// with the whole workspace within 64 bytes a point and 16 MB.
 std::size_t hashed_slots(std::size_t points) {
   constexpr std::size_t spare = 64 - sizeof(Group) - sizeof(Pillar) - sizeof(Marks) / 32;
   static_assert(spare > hashed_slot_bytes);
-  return std::min(2 * points + 1, (spare * points + (8U << 20U)) / hashed_slot_bytes);
+  return std::min(16 * points + 1, (spare * points + (11U << 20U)) / hashed_slot_bytes);
 }
 
 /// Which of `kernel_fields` suits the format.
@@ -66,7 +67,7 @@ struct Launcher::Slice {
   std::span<const FieldSource> fields;
   std::span<const Matrix> transforms;
 
-  std::uint32_t warps, tiles_per_block, shared_bytes;
+  std::uint32_t blocks, warps, tiles_per_block, shared_bytes;
   bool marks_in_shared;
   bool dense;
   std::size_t slots;
@@ -123,9 +124,14 @@ Launcher::Slice Launcher::slice_from(const Plan& plan, const Batch& batch,
   const std::size_t points = slice.points;
   const std::size_t frames = slice.end_frame - frame;
   const std::uint32_t warp_bytes = launch_.emit_space.bytes;
-  slice.warps = std::min(dynamic_shared_bytes_ / warp_bytes, most_warps);
+  // Few points get few warps, which start and meet sooner. A fixed shape is work for all of them.
+  const bool fills_gpu = plan.format.fixed_shape;
+  slice.blocks = fills_gpu ? blocks_ : std::min<std::size_t>(blocks_, tiles + frames);
   slice.tiles_per_block =
-      std::max<std::size_t>(1, (tiles + blocks_ - frames) / (blocks_ - frames + 1));
+      std::max<std::size_t>(1, (tiles + slice.blocks - frames) / (slice.blocks - frames + 1));
+  const std::uint32_t turns_per_tile = std::max(8U, 32U >> launch_.last_class);
+  slice.warps = std::min({dynamic_shared_bytes_ / warp_bytes, most_warps,
+                          fills_gpu ? most_warps : turns_per_tile * slice.tiles_per_block});
   const std::size_t marks_bytes = slice.tiles_per_block * sizeof(Marks);
   slice.marks_in_shared = marks_bytes <= dynamic_shared_bytes_;
   slice.shared_bytes =
@@ -137,7 +143,7 @@ Launcher::Slice Launcher::slice_from(const Plan& plan, const Batch& batch,
       sizeof(Exchange) + slice.slots * (slice.dense ? sizeof(Entry) : hashed_slot_bytes);
   slice.pillars_at = round_up(points * sizeof(Group), 256);
   slice.marks_at = slice.pillars_at + round_up(points * sizeof(Pillar), 256);
-  slice.tables_at = slice.marks_at + (slice.marks_in_shared ? 0 : blocks_ * marks_bytes);
+  slice.tables_at = slice.marks_at + (slice.marks_in_shared ? 0 : slice.blocks * marks_bytes);
   slice.size.scratch = slice.tables_at + slice.table_bytes();
   return slice;
 }
@@ -156,10 +162,11 @@ void Launcher::deal_blocks(const Batch& batch, const Slice& slice) {
     const std::uint32_t frame = slice.first_frame + i;
     launch.slices[i] = {block, batch.starts[frame].source - first_source, batch.points_in(frame),
                         batch.starts[frame].point};
-    std::fill(launch.frame_of_block + block, launch.frame_of_block + blocks_, i);
+    std::fill(launch.frame_of_block + block, launch.frame_of_block + slice.blocks, i);
     block += (tiles_in(batch, frame) + slice.tiles_per_block - 1) / slice.tiles_per_block;
   }
-  launch.slices[launch.frames] = {blocks_, static_cast<std::uint32_t>(slice.sources.size()), 0, 0};
+  launch.slices[launch.frames] = {slice.blocks, static_cast<std::uint32_t>(slice.sources.size()), 0,
+                                  0};
 }
 
 void Launcher::describe_clouds(const Batch& batch, const Slice& slice, std::byte* upload_to,
@@ -232,8 +239,8 @@ void Launcher::enqueue(const Plan& plan, const Batch& batch, const Buffers& out,
     deal_blocks(batch, slice);
     describe_clouds(batch, slice, scratch + slice.tables_at, stream);
     void* argument = &launch;
-    check(cudaLaunchCooperativeKernel(voxelize_kernel(fields), blocks_, 32 * slice.warps, &argument,
-                                      slice.shared_bytes, stream),
+    check(cudaLaunchCooperativeKernel(voxelize_kernel(fields), slice.blocks, 32 * slice.warps,
+                                      &argument, slice.shared_bytes, stream),
           "starting to voxelize");
     frame = slice.end_frame;
   }

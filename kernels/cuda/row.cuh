@@ -77,7 +77,7 @@ class RowWriter {
   }
 
   __device__ __forceinline__ float* staged(std::uint32_t plane) const {
-    return reinterpret_cast<float*>(space_ + EmitSpace::planes) + plane * EmitSpace::pitch;
+    return reinterpret_cast<float*>(space_) + plane * EmitSpace::pitch;
   }
 
   __device__ __forceinline__ float& mean(std::uint32_t field) const {
