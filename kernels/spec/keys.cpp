@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <type_traits>
 #include <utility>
 
@@ -96,12 +97,25 @@ std::string format(const FieldValues& value) {
   return format(items);
 }
 
+SpecKey::Value value_of(const auto& value) { return value; }
+SpecKey::Value value_of(ScalarType value) { return name_of(value); }
+
+SpecKey::Value value_of(std::optional<Layout> value) {
+  return value ? name_of(*value) : SpecKey::Value();
+}
+
+template <typename Number, std::size_t count>
+SpecKey::Value value_of(const std::array<Number, count>& value) {
+  return std::vector(value.begin(), value.end());
+}
+
 struct Key : SpecKey {
   void (*copy)(const Spec& from, Spec& to);
+  void (*restate)(const ResolvedSpec& from, Spec& to);
 };
 
 template <auto member>
-constexpr Key key(std::string_view name, Form form, std::string_view help) {
+constexpr Key stated_key(std::string_view name, Form form, std::string_view help) {
   const auto set = [](Spec& spec, std::string_view key_name, std::string_view text) {
     const DefaultFloatMode mode;
     std::remove_reference_t<decltype(spec.*member)> value(std::in_place);
@@ -118,33 +132,53 @@ constexpr Key key(std::string_view name, Form form, std::string_view help) {
   const auto copy = [](const Spec& from, Spec& to) {
     if (from.*member) to.*member = from.*member;
   };
-  return {{name, form, help, set, get}, copy};
+  return {{name, form, help, set, get, nullptr}, copy, nullptr};
+}
+
+template <auto member, auto completed>
+constexpr Key key(std::string_view name, Form form, std::string_view help) {
+  Key made = stated_key<member>(name, form, help);
+  made.resolved = [](const ResolvedSpec& spec) { return value_of(spec.*completed); };
+  made.restate = [](const ResolvedSpec& from, Spec& to) { to.*member = from.*completed; };
+  return made;
 }
 
 constexpr std::array keys{
-    key<&Spec::preset>("preset", Form::name, "A named base, which the other keys override"),
-    key<&Spec::range>("range", Form::numbers, "xmin,ymin,zmin,xmax,ymax,zmax"),
-    key<&Spec::voxel_size>("voxel_size", Form::numbers, "A cell's size along x,y,z"),
-    key<&Spec::grid_size>("grid_size", Form::numbers,
-                          "Cells along x,y,z, where range and size leave it in doubt"),
-    key<&Spec::max_points>("max_points", Form::number, "Points kept in each pillar"),
-    key<&Spec::max_pillars>("max_pillars", Form::number, "Pillars kept in each frame"),
-    key<&Spec::fields>("fields", Form::names, "The input fields to use, starting x,y,z"),
-    key<&Spec::layout>("layout", Form::name,
-                       "raw, pointpillars, openpcdet, mmdet3d-legacy, mean or dynamic"),
-    key<&Spec::channels>("channels", Form::names,
-                         "Your own layout: fields, dm_x, dm_y, dm_z, dc_x, dc_y, dc_z, distance "
-                         "and dc_distance"),
-    key<&Spec::dtype>("dtype", Form::name, "float32 or float16"),
-    key<&Spec::fixed_shape>("fixed_shape", Form::flag, "Fill max_pillars rows for every frame"),
-    key<&Spec::point_map>("point_map", Form::flag, "Also return each point's pillar"),
-    key<&Spec::scale>("scale", Form::values, "Multiply fields, as in intensity=1/255"),
-    key<&Spec::fill>("fill", Form::values, "Values for fields that a cloud lacks"),
-    key<&Spec::min_range>("min_range", Form::number,
-                          "Drop points with both |x| and |y| below this, before any transform"),
-    key<&Spec::sweep_min_range>("sweep_min_range", Form::number,
-                                "The same, for clouds whose time lag is not 0"),
-    key<&Spec::clip_z>("clip_z", Form::flag, "When off, every finite z is in layer 0"),
+    stated_key<&Spec::preset>("preset", Form::name, "A named base, which the other keys override"),
+    key<&Spec::range, &ResolvedSpec::range>("range", Form::numbers,
+                                            "xmin,ymin,zmin,xmax,ymax,zmax"),
+    key<&Spec::voxel_size, &ResolvedSpec::voxel_size>("voxel_size", Form::numbers,
+                                                      "A cell's size along x,y,z"),
+    key<&Spec::grid_size, &ResolvedSpec::grid_size>(
+        "grid_size", Form::numbers, "Cells along x,y,z, where range and size leave it in doubt"),
+    key<&Spec::max_points, &ResolvedSpec::max_points>("max_points", Form::number,
+                                                      "Points kept in each pillar"),
+    key<&Spec::max_pillars, &ResolvedSpec::max_pillars>("max_pillars", Form::number,
+                                                        "Pillars kept in each frame"),
+    key<&Spec::fields, &ResolvedSpec::fields>("fields", Form::names,
+                                              "The input fields to use, starting x,y,z"),
+    key<&Spec::layout, &ResolvedSpec::layout>(
+        "layout", Form::name, "raw, pointpillars, openpcdet, mmdet3d-legacy, mean or dynamic"),
+    key<&Spec::channels, &ResolvedSpec::channels>(
+        "channels", Form::names,
+        "Your own layout: fields, dm_x, dm_y, dm_z, dc_x, dc_y, dc_z, distance "
+        "and dc_distance"),
+    key<&Spec::dtype, &ResolvedSpec::dtype>("dtype", Form::name, "float32 or float16"),
+    key<&Spec::fixed_shape, &ResolvedSpec::fixed_shape>("fixed_shape", Form::flag,
+                                                        "Fill max_pillars rows for every frame"),
+    key<&Spec::point_map, &ResolvedSpec::point_map>("point_map", Form::flag,
+                                                    "Also return each point's pillar"),
+    key<&Spec::scale, &ResolvedSpec::scale>("scale", Form::values,
+                                            "Multiply fields, as in intensity=1/255"),
+    key<&Spec::fill, &ResolvedSpec::fill>("fill", Form::values,
+                                          "Values for fields that a cloud lacks"),
+    key<&Spec::min_range, &ResolvedSpec::min_range>(
+        "min_range", Form::number,
+        "Drop points with both |x| and |y| below this, before any transform"),
+    key<&Spec::sweep_min_range, &ResolvedSpec::sweep_min_range>(
+        "sweep_min_range", Form::number, "The same, for clouds whose time lag is not 0"),
+    key<&Spec::clip_z, &ResolvedSpec::clip_z>("clip_z", Form::flag,
+                                              "When off, every finite z is in layer 0"),
 };
 
 }  // namespace
@@ -169,6 +203,16 @@ Spec merge(Spec base, const Spec& changes) {
   if (changes.channels) base.layout.reset();
   for (const Key& each : keys) each.copy(changes, base);
   return base;
+}
+
+Spec ResolvedSpec::to_spec() const {
+  Spec spec;
+  for (const Key& each : keys | std::views::filter(&Key::restate)) each.restate(*this, spec);
+  if (layout) spec.channels.reset();
+  if (layout == Layout::dynamic) spec.max_points = spec.max_pillars = std::nullopt;
+  if (scale.empty()) spec.scale.reset();
+  if (fill.empty()) spec.fill.reset();
+  return spec;
 }
 
 std::string_view name_of(Layout layout) {

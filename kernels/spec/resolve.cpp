@@ -231,26 +231,4 @@ ResolvedSpec resolve(const Spec& spec) {
   return resolved;
 }
 
-Spec ResolvedSpec::to_spec() const {
-  const auto only_if = [](bool wanted, const auto& value) {
-    return wanted ? std::optional(value) : std::nullopt;
-  };
-  return {.range = range,
-          .voxel_size = voxel_size,
-          .grid_size = grid_size,
-          .max_points = only_if(max_points != 0, max_points),
-          .max_pillars = only_if(max_pillars != 0, max_pillars),
-          .fields = fields,
-          .layout = layout,
-          .channels = only_if(!layout, channels),
-          .dtype = dtype,
-          .fixed_shape = fixed_shape,
-          .point_map = point_map,
-          .scale = only_if(!scale.empty(), scale),
-          .fill = only_if(!fill.empty(), fill),
-          .min_range = min_range,
-          .sweep_min_range = sweep_min_range,
-          .clip_z = clip_z};
-}
-
 }  // namespace pillarize

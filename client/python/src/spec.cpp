@@ -1,10 +1,9 @@
 #include "pillarize/spec.hpp"
 
-#include <nanobind/stl/array.h>
 #include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings.hpp"
@@ -33,22 +32,11 @@ Texts to_texts(const Spec& spec) {
 nb::dict resolved_values(const Spec& stated) {
   const ResolvedSpec spec = resolve(stated);
   nb::dict values;
-  values["range"] = nb::tuple(nb::cast(spec.range));
-  values["voxel_size"] = nb::tuple(nb::cast(spec.voxel_size));
-  values["grid_size"] = nb::tuple(nb::cast(spec.grid_size));
-  values["max_points"] = spec.max_points;
-  values["max_pillars"] = spec.max_pillars;
-  values["fields"] = nb::tuple(nb::cast(spec.fields));
-  values["layout"] = spec.layout ? std::optional(name_of(*spec.layout)) : std::nullopt;
-  values["channels"] = nb::tuple(nb::cast(spec.channels));
-  values["dtype"] = name_of(spec.dtype);
-  values["fixed_shape"] = spec.fixed_shape;
-  values["point_map"] = spec.point_map;
-  values["scale"] = spec.scale;
-  values["fill"] = spec.fill;
-  values["min_range"] = spec.min_range;
-  values["sweep_min_range"] = spec.sweep_min_range;
-  values["clip_z"] = spec.clip_z;
+  for (const SpecKey& key : spec_keys()) {
+    if (key.resolved == nullptr) continue;
+    const nb::object value = nb::cast(key.resolved(spec));
+    values[nb::cast(key.name)] = nb::isinstance<nb::list>(value) ? nb::tuple(value) : value;
+  }
   return values;
 }
 

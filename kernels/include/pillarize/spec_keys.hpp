@@ -5,6 +5,8 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
+#include <vector>
 
 #include "pillarize/spec.hpp"
 
@@ -22,6 +24,10 @@ struct SpecKey {
     values,   ///< "intensity=1/255,ring=2"
   };
 
+  using Value = std::variant<std::monostate, bool, std::int64_t, double, std::string_view,
+                             std::vector<std::int64_t>, std::vector<double>,
+                             std::vector<std::string>, FieldValues>;
+
   std::string_view name;
   Form form;
   std::string_view help;
@@ -29,6 +35,8 @@ struct SpecKey {
   void (*set)(Spec& spec, std::string_view key, std::string_view text);
   /// Text that `set` reads back to the same bits, or nothing if the key is unset.
   std::optional<std::string> (*get)(const Spec& spec);
+  /// The completed value, or nothing if there is none. Null for `preset`.
+  Value (*resolved)(const ResolvedSpec& spec);
 };
 
 /// Every key, in the order of Spec's members.
