@@ -39,7 +39,7 @@ class DeadlineExceeded(ServiceError, TimeoutError):
     """No reply came in time."""
 
 
-class UsedAfterFork(Error):
+class UsedAfterFork(ServiceError):
     """The parent of this forked process had started CUDA or gRPC, which do not survive a fork."""
 
     def __str__(self) -> str:

@@ -38,13 +38,18 @@ def load_config(path: Path, /, *, training: bool = False, **keys: Unpack[SpecKey
 
 
 def read_scan(
-    path: Path, spec: Spec, *, columns: Sequence[str] | None = None, contents: bytes | None = None
+    path: Path,
+    spec: str | Spec,
+    *,
+    columns: Sequence[str] | None = None,
+    contents: bytes | None = None,
 ) -> Cloud:
     """Reads a float32 .bin or a .npy, or takes its `contents` if it has been read already.
 
     Its columns are `columns`, or nuScenes' for a .pcd.bin, or those that `spec` expects. A scan
     with another number of columns is refused, even if its size divides.
     """
+    spec = spec if isinstance(spec, Spec) else Spec(spec)
     data = None if contents is None else _native.view_tensor(np.frombuffer(contents, np.uint8))
     points, names = _native.read_scan(path, data, to_names(columns), spec.columns or spec.fields)
     array = np.asarray(points)

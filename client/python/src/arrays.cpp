@@ -16,6 +16,7 @@
 #include "lent.hpp"
 #include "pillarize/error.hpp"
 #include "pillarize/io/frame_file.hpp"
+#include "pillarize/text.hpp"
 
 namespace pillarize::python {
 namespace {
@@ -84,8 +85,9 @@ Cloud placed(Cloud cloud, const Array& array, const Matrix& transform, double ti
 Cloud view_columns(const Array& array, std::vector<std::string> names, const Matrix& transform,
                    double time_lag) {
   if (array.ndim() != 2) {
-    throw InvalidArgument("points must have the shape [N, C], not " + std::to_string(array.ndim()) +
-                          " axes: pass a batch as a list, and reshape an organised cloud");
+    throw InvalidArgument("points must have the shape [N, C], not [" +
+                          join(std::span(array.shape_ptr(), array.ndim())) +
+                          "]: use reshape(-1, C) for one cloud, and a list for a batch");
   }
   if (names.empty()) names.resize(array.shape(1));
   if (names.size() != array.shape(1)) {
