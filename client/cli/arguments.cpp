@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "options.hpp"
-#include "pillarize/io/text.hpp"
 #include "pillarize/spec_keys.hpp"
+#include "pillarize/text.hpp"
 
 namespace pillarize::cli {
 namespace {
@@ -37,9 +37,9 @@ void add_inputs(CLI::App& app, Paths& inputs, const std::string& help) {
       ->required();
 }
 
-void add_spec(CLI::App& app, SpecOptions& options) {
+void add_spec(CLI::App& app, SpecOptions& options, const std::string& config_names = "--config") {
   const std::string group = "Spec (a preset or a config, which the other keys override)";
-  auto* config = add_path(app, "--config", options.config,
+  auto* config = add_path(app, config_names, options.config,
                           "Our YAML, an OpenPCDet YAML, or an Autoware parameter file")
                      ->group(group);
   app.add_flag("--train", options.train, "Take the config's training caps, not its test-time ones")
@@ -48,20 +48,21 @@ void add_spec(CLI::App& app, SpecOptions& options) {
   for (const SpecKey& key : spec_keys()) {
     const std::string name(key.name);
     const std::string help(key.help);
-    auto& keys = options.keys;
+    const auto set = [&spec = options.keys, name](const std::string& text) {
+      as_usage([&] { set_key(spec, name, text); });
+    };
     if (key.form == SpecKey::Form::flag) {
       app.add_flag_function(
              flag_for(name) + ",!" + flag_for("no_" + name),
-             [&keys, name](std::int64_t sum) { keys[name] = sum > 0 ? "true" : "false"; }, help)
+             [set](std::int64_t sum) { set(sum > 0 ? "true" : "false"); }, help)
           ->take_last()
           ->group(group);
       continue;
     }
-    auto* option = app.add_option_function<std::string>(
-        flag_for(name), [&keys, name](const std::string& text) { keys[name] = text; }, help);
+    auto* option = app.add_option_function<std::string>(flag_for(name), set, help);
     option->type_name(value_name(key.form))->group(group);
     if (name == "preset") {
-      option->description(help + ": " + io::join(preset_names(), ", "))->excludes(config);
+      option->description(help + ": " + join(preset_names()))->excludes(config);
     }
   }
 }
@@ -83,10 +84,11 @@ void add_spec_and_reading(CLI::App& app, SpecOptions& options) {
 }
 
 /// Returns --server, which the other flags need unless it has a default.
-CLI::Option* add_server(CLI::App& app, ServerOptions& options) {
+CLI::Option* add_server(CLI::App& app, ServerOptions& options,
+                        const std::string& names = "--server") {
   const std::string group = "Server";
   auto* server =
-      app.add_option("--server", options.address, "A pillarize-server: HOST:PORT or unix:PATH")
+      app.add_option(names, options.address, "A pillarize-server: HOST:PORT or unix:PATH")
           ->type_name("ADDRESS")
           ->default_str(options.address)
           ->check([](const std::string& text) { return text.empty() ? "it is empty" : ""; })
@@ -115,7 +117,6 @@ CLI::Option* add_server(CLI::App& app, ServerOptions& options) {
 const std::string cloud_help = "A .bin, .npy, .pcd, .ply or .frame.yaml";
 
 void define(CLI::App& app, VoxelizeOptions& options) {
-  app.description("Turn point clouds into pillar tensors, stored as .npz");
   app.footer(
       "Examples:\n"
       "  pillarize voxelize scan.bin --preset kitti --layout openpcdet -o scan.npz\n"
@@ -124,7 +125,7 @@ void define(CLI::App& app, VoxelizeOptions& options) {
   add_inputs(app, options.inputs, cloud_help + ", or a folder of them");
   add_path(app, "-o,--output", options.output, "OUT.npz for one batch, or DIR/ for a file each")
       ->required();
-  auto* device = app.add_option("--device", options.device, "auto, cpu, cuda or cuda:N")
+  auto* device = app.add_option("--device", options.device, "cpu, cuda, cuda:N or auto")
                      ->type_name("NAME")
                      ->capture_default_str();
   app.add_option("-j,--jobs", options.jobs, "Files to work on at once; by default 2 to 8, by cores")
@@ -135,7 +136,6 @@ void define(CLI::App& app, VoxelizeOptions& options) {
 }
 
 void define(CLI::App& app, SampleOptions& options) {
-  app.description("Write a made-up scan of a street from a 64-beam LiDAR");
   app.footer("Example:\n  pillarize sample -o street.bin --seed 7");
   add_path(app, "-o,--output", options.output, "A .bin or .npy of x, y, z, intensity")->required();
   app.add_option("--seed", options.scene.seed, "Which street")->capture_default_str();
@@ -145,7 +145,6 @@ void define(CLI::App& app, SampleOptions& options) {
 }
 
 void define(CLI::App& app, InspectOptions& options) {
-  app.description("Show a file's fields and bounds, and how a spec fits it");
   app.footer("Example:\n  pillarize inspect scan.pcd --preset autoware");
   add_inputs(app, options.inputs, cloud_help + ", a folder of them, or a stored .npz");
   app.add_flag("--json", options.json, "Print a line of JSON for each file");
@@ -153,7 +152,6 @@ void define(CLI::App& app, InspectOptions& options) {
 }
 
 void define(CLI::App& app, ExplainOptions& options) {
-  app.description("Show how points find their cells, and where other arithmetic would put them");
   app.footer(
       "Examples:\n"
       "  pillarize explain --preset kitti --point 12.48,-10.629,0\n"
@@ -167,7 +165,6 @@ void define(CLI::App& app, ExplainOptions& options) {
 }
 
 void define(CLI::App& app, ViewOptions& options) {
-  app.description("Draw the pillars from above, with the points that were dropped");
   app.footer("Example:\n  pillarize view scan.bin --preset kitti -o scan.png");
   add_path(app, "input", options.input, cloud_help)->required();
   add_path(app, "-o,--output", options.output, "A .png")->required();
@@ -178,7 +175,6 @@ void define(CLI::App& app, ViewOptions& options) {
 }
 
 void define(CLI::App& app, CompareOptions& options) {
-  app.description("Compare our tensors with ones saved from training or another voxelizer");
   app.footer(
       "Examples:\n"
       "  pillarize compare ours.npz training.npz --tolerance 2e-5\n"
@@ -205,28 +201,23 @@ void define(CLI::App& app, CompareOptions& options) {
 }
 
 void define(CLI::App& app, SpecOptions& options) {
-  app.description("Print a spec in full, with its grid and channels, as our YAML");
   app.footer("Example:\n  pillarize config --config pointpillar.yaml > spec.yaml");
-  add_path(app, "file", options.config, "The same as --config");
-  add_spec(app, options);
-  app.get_option("--train")->remove_needs(app.get_option("--config"));
-  app.get_option("file")->excludes("--config", "--preset");
+  add_spec(app, options, "file,--config");
 }
 
 void define(CLI::App& app, ServerOptions& options) {
-  app.description("Exit with 0 if a server is ready for work, and otherwise say why not");
   app.footer("Example:\n  pillarize health --server lidar-host:50051 --tls-ca ca.pem");
   options = {.address = "127.0.0.1:50051", .timeout_s = 5};
-  auto* server = add_server(app, options);
-  app.add_option("address", options.address, "The same as --server")->excludes(server);
+  add_server(app, options, "address,--server");
 }
 
 template <typename Options>
-void add_command(CLI::App& app, const std::string& name, Exit (*run)(const Options&),
-                 Exit& status) {
+void add_command(CLI::App& app, const std::string& name, const std::string& description,
+                 Exit (*run)(const Options&), Exit& status) {
   const auto options = std::make_shared<Options>();
-  CLI::App* command = app.add_subcommand(name);
-  define(*command, *options);
+  CLI::App* command = app.add_subcommand(name, description);
+  // Defining the flags of every command would take a quarter of a short run.
+  command->preparse_callback([command, options](std::size_t) { define(*command, *options); });
   command->final_callback([options, run, &status] { status = run(*options); });
 }
 
@@ -238,7 +229,7 @@ std::string choices(const CLI::App& app, const CLI::ParseError& error) {
   if (chosen.empty()) {
     for (const CLI::App* command : app.get_subcommands({})) names.push_back(command->get_name());
     return (extras.empty() ? "name a command" : "'" + extras[0] + "' is not a command") +
-           "; the commands are " + io::join(names, ", ") + " (see pillarize --help)";
+           "; the commands are " + join(names) + " (see pillarize --help)";
   }
   const CLI::App* command = chosen[0];
   const std::string help = " (see pillarize " + command->get_name() + " --help)";
@@ -246,8 +237,8 @@ std::string choices(const CLI::App& app, const CLI::ParseError& error) {
   for (const CLI::Option* option : command->get_options()) {
     for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
   }
-  return command->get_name() + " does not take '" + extras[0] + "'; its flags are " +
-         io::join(names, ", ") + help;
+  return command->get_name() + " does not take '" + extras[0] + "'; its flags are " + join(names) +
+         help;
 }
 
 }  // namespace
@@ -258,14 +249,24 @@ Exit run(int argc, const char* const* argv) {
   app.get_formatter()->column_width(34);
   app.require_subcommand(1);
   Exit status = Exit::done;
-  add_command(app, "voxelize", run_voxelize, status);
-  add_command(app, "sample", run_sample, status);
-  add_command(app, "inspect", run_inspect, status);
-  add_command(app, "explain", run_explain, status);
-  add_command(app, "view", run_view, status);
-  add_command(app, "compare", run_compare, status);
-  add_command(app, "config", run_config, status);
-  add_command(app, "health", run_health, status);
+  add_command(app, "voxelize", "Turn point clouds into pillar tensors, stored as .npz",
+              run_voxelize, status);
+  add_command(app, "sample", "Write a made-up scan of a street from a 64-beam LiDAR", run_sample,
+              status);
+  add_command(app, "inspect", "Show a file's fields and bounds, and how a spec fits it",
+              run_inspect, status);
+  add_command(app, "explain",
+              "Show how points find their cells, and where other arithmetic would put them",
+              run_explain, status);
+  add_command(app, "view", "Draw the pillars from above, with the points that were dropped",
+              run_view, status);
+  add_command(app, "compare",
+              "Compare our tensors with ones saved from training or another voxelizer", run_compare,
+              status);
+  add_command(app, "config", "Print a spec in full, with its grid and channels, as our YAML",
+              run_config, status);
+  add_command(app, "health", "Exit with 0 if a server is ready for work, and otherwise say why not",
+              run_health, status);
   app.footer(
       "Example:\n"
       "  pillarize sample -o street.bin\n"

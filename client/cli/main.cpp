@@ -1,8 +1,8 @@
 #include <cstdio>
 #include <exception>
 
-#include "console.hpp"
 #include "options.hpp"
+#include "report/console.hpp"
 
 int main(int argc, char** argv) {
   using namespace pillarize::cli;

@@ -3,12 +3,13 @@
 #include <cstddef>
 #include <filesystem>
 #include <map>
-#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
+#include "pillarize/error.hpp"
 #include "pillarize/io/scene.hpp"
+#include "pillarize/spec.hpp"
 
 // The command line, as it was typed.
 namespace pillarize::cli {
@@ -21,14 +22,24 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// Returns `work()`, and turns an InvalidArgument into a UsageError.
+template <typename Work>
+auto as_usage(const Work& work) {
+  try {
+    return work();
+  } catch (const InvalidArgument& error) {
+    throw UsageError(error.what());
+  }
+}
+
 enum class Exit : int { done = 0, failed = 1, usage = 2 };
 
 /// The spec, and how to read the inputs.
 struct SpecOptions {
   std::filesystem::path config;
   bool train = false;
-  /// The text of each spec key that has a flag on the command line.
-  std::map<std::string, std::string> keys;
+  /// The keys that were given as flags.
+  Spec keys;
   std::string columns;
   std::string origin;
   std::string transform;
@@ -49,7 +60,7 @@ struct VoxelizeOptions {
   std::filesystem::path output;
   SpecOptions spec;
   ServerOptions server;
-  std::string device = "auto";
+  std::string device = "cpu";
   /// 0 chooses by the number of cores.
   std::size_t jobs = 0;
   bool json = false;

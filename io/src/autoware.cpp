@@ -1,9 +1,9 @@
 #include <cmath>
 
 #include "pillarize/error.hpp"
-#include "pillarize/io/text.hpp"
 #include "pillarize/limits.hpp"
 #include "pillarize/spec_keys.hpp"
+#include "pillarize/text.hpp"
 #include "training_configs.hpp"
 
 namespace pillarize::io {
@@ -21,8 +21,8 @@ void read_centerpoint(const Section& model, Spec& spec) {
   } else if (features == "5" && channels == "11") {
     spec.fields = {"x", "y", "z", "intensity", "time_lag"};
   } else {
-    throw InvalidArgument("its encoder, with point_feature_size " + excerpt(features) +
-                          " and encoder_in_feature_size " + excerpt(channels) +
+    throw InvalidArgument("its encoder, with point_feature_size " + quote(features) +
+                          " and encoder_in_feature_size " + quote(channels) +
                           ", is not one of centerpoint's: 4 and 9, 4 and 10, or 5 and 11");
   }
   spec.layout = channels == "9" ? Layout::pointpillars : Layout::openpcdet;

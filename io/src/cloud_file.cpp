@@ -4,18 +4,18 @@
 #include <cmath>
 
 #include "pillarize/io/npy.hpp"
-#include "pillarize/io/text.hpp"
+#include "pillarize/limits.hpp"
+#include "pillarize/text.hpp"
 
 namespace pillarize::io {
 namespace {
 
 using Names = std::vector<std::string>;
 
-constexpr std::size_t widest_detected = 8;
 const std::string name_them = "name its columns with --columns (columns= in Python)";
 
 std::string counted(const Names& names) {
-  return std::to_string(names.size()) + " (" + join(names) + ")";
+  return std::to_string(names.size()) + " (" + join(names, ",") + ")";
 }
 
 Names column_names(const std::filesystem::path& path, const Columns& columns) {
@@ -53,18 +53,22 @@ std::string dividing_widths(std::size_t bytes) {
   return join(widths, " or ");
 }
 
-void check_width(std::span<const std::byte> bytes, const Names& names) {
+void check_width(std::span<const std::byte> bytes, const Names& names, bool given) {
   const std::span values(reinterpret_cast<const float*>(bytes.data()),
                          bytes.size() / sizeof(float));
   const bool divides = bytes.size() % (names.size() * sizeof(float)) == 0;
-  const std::size_t shown = divides && names.size() > widest_detected ? 0 : detect_width(values);
+  const std::size_t shown = divides && names.size() > widest_detected
+                                ? 0
+                                : detect_width(values, given && divides ? names.size() : 0);
   if (implausible(values, shown == 0 ? names.size() : shown)) {
     throw InvalidArgument(
         "its values are not float32 coordinates; save points of another type as .npy");
   }
   if (shown != 0 && shown != names.size()) {
-    throw InvalidArgument("its values fit " + std::to_string(shown) + " columns, not " +
-                          counted(names) + "; " + name_them);
+    throw InvalidArgument(
+        "its values fit " + std::to_string(shown) + " columns, not " + counted(names) + "; " +
+        (given && divides ? "if those are right, save it as .npy, which states its width"
+                          : name_them));
   }
   if (divides) return;
   const std::string widths = shown == 0 ? dividing_widths(bytes.size()) : "";
@@ -73,14 +77,14 @@ void check_width(std::span<const std::byte> bytes, const Names& names) {
                         (widths.empty() ? "" : ", or has " + widths + " columns; " + name_them));
 }
 
-Cloud parse_bin(const Bytes& file, const Names& names) {
+Cloud parse_bin(const Bytes& file, const Names& names, bool given) {
   for (const std::string_view start : {"\x93NUMPY", "# .PCD", "VERSION ", "ply\n", "ply\r\n"}) {
     if (file.text().starts_with(start)) {
-      throw InvalidArgument("it starts with a header, " + excerpt(start) +
+      throw InvalidArgument("it starts with a header, " + quote(start) +
                             ", and a .bin has none; give it the suffix of its format");
     }
   }
-  check_width(file.data, names);
+  check_width(file.data, names, given);
   Cloud cloud = Cloud::packed(file.data, ScalarType::float32, names);
   cloud.owner = file.owner;
   return cloud;
@@ -93,8 +97,10 @@ Cloud parse_array(const Bytes& file, const Names& names) {
                           " dimensions; points are [N, C] or [H, W, C]");
   }
   if (array.shape.back() != std::ssize(names)) {
+    const bool transposed =
+        array.shape.front() == std::ssize(names) && array.shape.back() > limits::fields;
     throw InvalidArgument("its array has " + std::to_string(array.shape.back()) + " columns, not " +
-                          counted(names) + "; " + name_them);
+                          counted(names) + "; " + (transposed ? "is it transposed?" : name_them));
   }
   Cloud cloud = Cloud::packed(array.bytes(), array.type, names);
   if (array.shape.size() == 3 && cloud.size() > 0) {
@@ -112,7 +118,7 @@ Cloud parse_cloud(const Bytes& file, const std::filesystem::path& path, const Co
   if (!array && !has_suffix(path, ".bin")) throw InvalidArgument("it is not a .bin or .npy file");
   if (file.data.empty()) throw InvalidArgument("the file is empty");
   const Names names = column_names(path, columns);
-  return array ? parse_array(file, names) : parse_bin(file, names);
+  return array ? parse_array(file, names) : parse_bin(file, names, !columns.given.empty());
 }
 
 Cloud read_cloud(const std::filesystem::path& path, const Columns& columns) {

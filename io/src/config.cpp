@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "pillarize/io/file.hpp"
-#include "pillarize/io/text.hpp"
 #include "pillarize/spec_keys.hpp"
+#include "pillarize/text.hpp"
 #include "training_configs.hpp"
 
 namespace pillarize::io {
@@ -13,17 +13,17 @@ namespace {
 using Form = SpecKey::Form;
 
 /// A YAML value in the syntax of the table of keys.
-std::string to_text(const YAML::Node& value, const SpecKey& key) {
+std::string key_text(const YAML::Node& value, const SpecKey& key) {
   if (value.IsNull()) throw InvalidArgument(std::string(key.name) + " has no value");
   if (key.form == Form::values && value.IsMap()) {
     std::vector<std::string> pairs;
     for (const auto& [name, number] : entries(value)) {
       pairs.push_back(name + "=" + scalar(number, std::string(key.name) + " of " + name));
     }
-    return join(pairs);
+    return join(pairs, ",");
   }
   if ((key.form == Form::numbers || key.form == Form::names) && value.IsSequence()) {
-    return join(scalars(value, key.name));
+    return join(scalars(value, key.name), ",");
   }
   if (bool on = false; key.form == Form::flag && YAML::convert<bool>::decode(value, on)) {
     return on ? "true" : "false";
@@ -36,13 +36,14 @@ Spec to_spec(const YAML::Node& root) {
   const auto keys = spec_keys();
   for (const auto& [name, value] : entries(root)) {
     const auto key = std::ranges::find(keys, name, &SpecKey::name);
-    set_key(spec, name, key == keys.end() ? "" : to_text(value, *key));
+    set_key(spec, name, key == keys.end() ? value.Scalar() : key_text(value, *key));
   }
   return spec;
 }
 
 /// YAML 1.1, which PyYAML follows, takes 1e-05 for a word and 1.0e-05 for a number.
-std::string yaml_number(std::string text) {
+std::string yaml_number(std::string_view number) {
+  std::string text(number);
   const std::size_t exponent = text.find('e');
   if (exponent != std::string::npos && text.find('.') > exponent) text.insert(exponent, ".0");
   return text;
@@ -51,15 +52,15 @@ std::string yaml_number(std::string text) {
 void emit(YAML::Emitter& out, Form form, const std::string& text) {
   if (form == Form::values) {
     out << YAML::Flow << YAML::BeginMap;
-    for (const std::string& pair : split(text)) {
+    for (const std::string_view pair : split(text)) {
       const std::size_t equals = pair.rfind('=');
-      out << pair.substr(0, equals) << yaml_number(pair.substr(equals + 1));
+      out << std::string(pair.substr(0, equals)) << yaml_number(pair.substr(equals + 1));
     }
     out << YAML::EndMap;
   } else if (form == Form::numbers || form == Form::names) {
     out << YAML::Flow << YAML::BeginSeq;
-    for (const std::string& item : split(text)) {
-      out << (form == Form::numbers ? yaml_number(item) : item);
+    for (const std::string_view item : split(text)) {
+      out << (form == Form::numbers ? yaml_number(item) : std::string(item));
     }
     out << YAML::EndSeq;
   } else {
@@ -70,7 +71,7 @@ void emit(YAML::Emitter& out, Form form, const std::string& text) {
 }  // namespace
 
 Config load_config(const std::filesystem::path& path, Phase phase) {
-  const Bytes file = read_file(path, {}, max_yaml_bytes);
+  const Bytes file = read_file(path, Pool(), max_yaml_bytes);
   return naming(path, [&] { return parse_config(file.text(), path, phase); });
 }
 
@@ -95,6 +96,16 @@ std::string to_yaml(const Spec& spec) {
   }
   out << YAML::EndMap << YAML::Newline;
   return out.c_str();
+}
+
+std::string to_yaml(const ResolvedSpec& spec) {
+  Spec shorter = spec.to_spec();
+  shorter.grid_size.reset();
+  try {
+    return to_yaml(resolve(shorter) == spec ? shorter : spec.to_spec());
+  } catch (const InvalidArgument&) {
+    return to_yaml(spec.to_spec());
+  }
 }
 
 }  // namespace pillarize::io

@@ -10,8 +10,6 @@
 #include <system_error>
 #include <utility>
 
-#include "pillarize/io/text.hpp"
-
 namespace pillarize::io {
 namespace {
 
@@ -79,12 +77,8 @@ void write_all(const File& file, std::span<const std::byte> bytes) {
 }  // namespace
 
 Bytes allocate(std::size_t size, const Allocator& allocator) {
-  if (allocator && size > 0) {
-    const Block block = allocator(size);
-    return {{block.get(), size}, block};
-  }
-  const std::shared_ptr<std::byte[]> memory = std::make_unique_for_overwrite<std::byte[]>(size);
-  return {{memory.get(), size}, memory};
+  const Block block = allocator(size);
+  return {{block.get(), size}, block};
 }
 
 Bytes read_file(const std::filesystem::path& path, const Allocator& allocator,
@@ -119,6 +113,7 @@ void write_file(const std::filesystem::path& path,
                 std::span<const std::span<const std::byte>> parts) {
   const auto partial = path.parent_path() / ("." + path.filename().string() + ".partial");
   try {
+    if (path.has_parent_path()) std::filesystem::create_directories(path.parent_path());
     const File file = claim(partial);
     try {
       reserve(file, parts);
@@ -137,6 +132,13 @@ void write_file(const std::filesystem::path& path,
 
 std::uint32_t checksum(std::span<const std::byte> bytes, std::uint32_t crc) {
   return crc32_gzip_refl(crc, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+}
+
+std::string to_lower(std::string text) {
+  for (char& letter : text) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return text;
 }
 
 bool has_suffix(const std::filesystem::path& path, std::string_view suffix) {

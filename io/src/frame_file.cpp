@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "pillarize/error.hpp"
-#include "pillarize/io/text.hpp"
 #include "pillarize/limits.hpp"
 #include "pillarize/sweeps.hpp"
+#include "pillarize/text.hpp"
 #include "yaml.hpp"
 
 namespace pillarize::io {
@@ -15,7 +15,7 @@ namespace {
 double number(const std::string& text, const std::string& key) {
   const auto value = to_number<double>(text);
   if (!value || !std::isfinite(*value)) {
-    throw InvalidArgument(key + " holds " + excerpt(text) + ", which is not a finite number");
+    throw InvalidArgument(key + " holds " + quote(text) + ", which is not a finite number");
   }
   return *value;
 }
@@ -40,7 +40,7 @@ Transform from_parts(const YAML::Node& map, const std::string& key) {
     } else if (part == "translation") {
       translation = numbers<3>(value, part);
     } else {
-      throw InvalidArgument(key + " has " + excerpt(part) + "; its keys are rotation, translation");
+      throw InvalidArgument(key + " has " + quote(part) + "; its keys are rotation, translation");
     }
   }
   return make_pose(rotation, translation);
@@ -82,7 +82,7 @@ CloudEntry read_entry(const YAML::Node& node) {
       entry.stamp_ns = *stamp;
       stamped = true;
     } else {
-      throw InvalidArgument(excerpt(key) +
+      throw InvalidArgument(quote(key) +
                             " is not one of file, columns, transform, time_lag, pose, stamp_ns");
     }
   }

@@ -2,16 +2,19 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 #include <functional>
 #include <numeric>
 #include <utility>
 
 #include "npy_header.hpp"
-#include "pillarize/io/text.hpp"
+#include "pillarize/text.hpp"
 
 namespace pillarize::io {
 namespace {
+
+using Shape = std::vector<std::int64_t>;
 
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::size_t max_dimensions = 64;
@@ -35,7 +38,7 @@ struct Header {
   ScalarType type = ScalarType::uint8;
   bool big_endian = false;
   bool fortran_order = false;
-  std::vector<std::int64_t> shape{};
+  Shape shape{};
 };
 
 [[noreturn]] void damaged(std::string_view key) {
@@ -50,10 +53,10 @@ std::string_view value_of(std::string_view dict, std::string_view key) {
   return dict.substr(start);
 }
 
-std::vector<std::int64_t> parse_shape(std::string_view value) {
+Shape parse_shape(std::string_view value) {
   const std::size_t end = value.find(')');
   if (!value.starts_with('(') || end == std::string_view::npos) damaged("shape");
-  std::vector<std::int64_t> shape;
+  Shape shape;
   // Python 2 wrote an L after long integers.
   for (std::size_t at = 1; (at = value.find_first_not_of(", L", at)) < end;) {
     const std::size_t stop = value.find_first_of(", L)", at);
@@ -70,9 +73,9 @@ Header parse_header(std::string_view dict) {
   if (descr.starts_with('[')) {
     throw NotNumeric("it holds a structured array; save the fields as the columns of a plain one");
   }
-  const std::size_t quote = descr.find(descr.front(), 1);
-  if (quote == std::string_view::npos || quote < 3) damaged("descr");
-  const std::string_view code = descr.substr(2, quote - 2);
+  const std::size_t end = descr.find(descr.front(), 1);
+  if (end == std::string_view::npos || end < 3) damaged("descr");
+  const std::string_view code = descr.substr(2, end - 2);
   const std::string_view order = value_of(dict, "fortran_order");
   if (!order.starts_with("True") && !order.starts_with("False")) damaged("fortran_order");
 
@@ -86,7 +89,7 @@ Header parse_header(std::string_view dict) {
   }
   const auto* known = std::ranges::find(type_codes, code, [](auto& pair) { return pair.first; });
   if (known == type_codes.end()) {
-    throw NotNumeric("its elements, of type " + excerpt(code) + ", are not integers or floats");
+    throw NotNumeric("its elements, of type " + quote(code) + ", are not integers or floats");
   }
   header.type = known->second;
   if (header.shape.empty()) header.shape = {1};
@@ -105,19 +108,24 @@ std::size_t byte_count(const Header& header, std::size_t held) {
   return empty ? 0 : static_cast<std::size_t>(bytes);
 }
 
-void from_fortran_order(const Header& header, const std::byte* from, std::span<std::byte> to) {
-  const std::size_t size = size_of(header.type);
-  std::vector<std::int64_t> strides(header.shape.size());
-  std::exclusive_scan(header.shape.begin(), header.shape.end(), strides.begin(),
-                      static_cast<std::int64_t>(size), std::multiplies{});
-  std::vector<std::int64_t> index(header.shape.size());
-  std::int64_t source = 0;
-  for (std::size_t at = 0; at < to.size(); at += size) {
-    std::memcpy(&to[at], from + source, size);
-    for (std::size_t axis = index.size(); axis-- > 0;) {
-      source += strides[axis];
-      if (++index[axis] < header.shape[axis]) break;
-      source -= strides[axis] * std::exchange(index[axis], 0);
+template <std::size_t size>
+void rearrange(const Header& header, const std::byte* from, std::span<std::byte> to) {
+  const Shape shape = header.fortran_order ? header.shape : Shape(1, to.size() / size);
+  Shape strides(shape.size());
+  std::exclusive_scan(shape.begin(), shape.end(), strides.begin(), std::int64_t{size},
+                      std::multiplies{});
+  const std::size_t last = shape.size() - 1;
+  const std::int64_t step = strides[last];
+  Shape index(last);
+  for (std::byte* at = to.data(); at != to.data() + to.size();) {
+    for (std::int64_t i = 0, count = shape[last]; i < count; ++i, at += size) {
+      std::memcpy(at, from + i * step, size);
+      if (header.big_endian) std::reverse(at, at + size);
+    }
+    for (std::size_t axis = last; axis-- > 0;) {
+      from += strides[axis];
+      if (++index[axis] < shape[axis]) break;
+      from -= strides[axis] * std::exchange(index[axis], 0);
     }
   }
 }
@@ -128,14 +136,8 @@ Bytes plain_elements(const Header& header, Bytes elements) {
   const bool aligned = reinterpret_cast<std::uintptr_t>(elements.data.data()) % size == 0;
   if (aligned && !header.big_endian && !header.fortran_order) return elements;
   Bytes plain = allocate(elements.data.size());
-  if (header.fortran_order) {
-    from_fortran_order(header, elements.data.data(), plain.data);
-  } else {
-    std::ranges::copy(elements.data, plain.data.begin());
-  }
-  for (std::size_t at = 0; header.big_endian && at < plain.data.size(); at += size) {
-    std::ranges::reverse(plain.data.subspan(at, size));
-  }
+  constexpr std::array by_size{rearrange<1>, rearrange<2>, rearrange<4>, rearrange<8>};
+  by_size[std::countr_zero(size)](header, elements.data.data(), plain.data);
   return plain;
 }
 
@@ -149,10 +151,8 @@ std::string npy_type(ScalarType type) {
 }
 
 std::string npy_header(std::string_view type, std::span<const std::int64_t> shape) {
-  std::vector<std::string> extents;
-  for (const std::int64_t extent : shape) extents.push_back(std::to_string(extent));
   std::string dict = "{'descr': '" + std::string(type) + "', 'fortran_order': False, 'shape': (" +
-                     join(extents, ", ") + (shape.size() == 1 ? ",), }" : "), }");
+                     join(shape) + (shape.size() == 1 ? ",), }" : "), }");
   dict.append(-(magic.size() + 4 + dict.size() + 1) % 64, ' ').push_back('\n');
   return std::string(magic) + '\1' + '\0' + static_cast<char>(dict.size() & 0xffU) +
          static_cast<char>(dict.size() >> 8U) + dict;

@@ -7,13 +7,12 @@
 #include "npy_header.hpp"
 #include "pillarize/io/config.hpp"
 #include "pillarize/io/npy.hpp"
-#include "pillarize/io/text.hpp"
+#include "pillarize/text.hpp"
 #include "zip.hpp"
 
 namespace pillarize::io {
 namespace {
 
-using Arrays = std::map<std::string, Tensor>;
 using Shape = std::vector<std::int64_t>;
 
 constexpr std::int64_t stats_columns = stats_members.size();
@@ -73,8 +72,11 @@ void write_result(const std::filesystem::path& path, const Result& result, const
   write_zip(path, members);
 }
 
-StoredResult parse_result(const Bytes& file) {
-  const Arrays arrays = parse_npz(file);
+bool is_result(const Arrays& arrays) {
+  return arrays.contains("format_version") && arrays.contains("spec");
+}
+
+StoredResult to_result(const Arrays& arrays) {
   const auto version =
       member(arrays, "format_version", ScalarType::int32, {1}).values<std::int32_t>()[0];
   if (version > result_format_version) {
@@ -111,10 +113,10 @@ StoredResult parse_result(const Bytes& file) {
 
 StoredResult read_result(const std::filesystem::path& path, const Allocator& allocator) {
   const Bytes file = read_file(path, allocator);
-  return naming(path, [&] { return parse_result(file); });
+  return naming(path, [&] { return to_result(parse_npz(file)); });
 }
 
-std::map<std::string, Tensor> parse_npz(const Bytes& file) {
+Arrays parse_npz(const Bytes& file) {
   constexpr std::string_view suffix = ".npy";
   Arrays arrays;
   for (const auto& [name, bytes] : parse_zip(file)) {
@@ -124,7 +126,7 @@ std::map<std::string, Tensor> parse_npz(const Bytes& file) {
     } catch (const NotNumeric&) {
       continue;
     } catch (const InvalidArgument& error) {
-      throw InvalidArgument("member " + excerpt(name) + ": " + error.what());
+      throw InvalidArgument("member " + quote(name) + ": " + error.what());
     }
   }
   return arrays;

@@ -3,7 +3,7 @@
 #include <system_error>
 
 #include "pillarize/io/file.hpp"
-#include "pillarize/io/text.hpp"
+#include "pillarize/text.hpp"
 #include "training_configs.hpp"
 
 namespace pillarize::io {
@@ -53,7 +53,7 @@ fs::path find_base(const fs::path& base, const fs::path& config) {
 Section with_base(Section section, const fs::path& config) {
   if (!section.find("_BASE_CONFIG_")) return section;
   const fs::path base = find_base(section.text("_BASE_CONFIG_"), config);
-  const Bytes file = read_file(base, {}, max_yaml_bytes);
+  const Bytes file = read_file(base, Pool(), max_yaml_bytes);
   section.add_base(naming(base, [&] { return parse_yaml(file.text()); }));
   return section;
 }
@@ -68,7 +68,7 @@ Encoder encoder_of(const Section& model) {
     if (each == name) return encoder;
     known.emplace_back(each);
   }
-  throw InvalidArgument("its encoder, " + excerpt(name) + ", is not one of " + join(known, ", "));
+  throw InvalidArgument("its encoder, " + quote(name) + ", is not one of " + join(known));
 }
 
 /// x, y, z and the other features of a list, under our names.
@@ -85,7 +85,7 @@ void read_fields(const Section& data, Config& config) {
   const Section encoding = data.section("POINT_FEATURE_ENCODING");
   if (encoding.empty()) throw InvalidArgument("it has no POINT_FEATURE_ENCODING");
   if (const auto type = encoding.text("encoding_type"); type != "absolute_coordinates_encoding") {
-    throw InvalidArgument("its encoding_type, " + excerpt(type) +
+    throw InvalidArgument("its encoding_type, " + quote(type) +
                           ", is not absolute_coordinates_encoding");
   }
   const Names used = features(encoding, "used_feature_list");
@@ -124,7 +124,7 @@ void read_steps(const Section& data, Encoder encoder, Phase phase, Config& confi
       if (!step.section("SHUFFLE_ENABLED").flag(name_of(phase), false)) continue;
       config.notes.emplace_back("the loader shuffles the points; pillarize keeps their order");
     } else if (std::ranges::count(harmless_steps, name) == 0) {
-      config.notes.push_back("the loader's step " + excerpt(name) + " is not reproduced");
+      config.notes.push_back("the loader's step " + quote(name) + " is not reproduced");
     }
   }
   if (!config.spec.voxel_size) {

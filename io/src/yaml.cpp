@@ -4,8 +4,8 @@
 #include <set>
 
 #include "pillarize/error.hpp"
-#include "pillarize/io/text.hpp"
 #include "pillarize/spec_keys.hpp"
+#include "pillarize/text.hpp"
 
 namespace pillarize::io {
 namespace {
@@ -55,7 +55,7 @@ YAML::Node parse_yaml(std::string_view text) {
     return root;
   } catch (const YAML::Exception& error) {
     throw InvalidArgument("line " + std::to_string(error.mark.line + 1) + " is not valid YAML (" +
-                          error.msg + "): " + excerpt(line_of(text, error.mark.line)));
+                          error.msg + "): " + quote(line_of(text, error.mark.line)));
   }
 }
 
@@ -77,7 +77,7 @@ std::vector<std::pair<std::string, YAML::Node>> entries(const YAML::Node& map) {
   for (const auto& entry : map) {
     const std::string line = "line " + std::to_string(entry.first.Mark().line + 1);
     const std::string key = scalar(entry.first, "the key on " + line);
-    if (!seen.insert(key).second) throw InvalidArgument(line + " repeats " + excerpt(key));
+    if (!seen.insert(key).second) throw InvalidArgument(line + " repeats " + quote(key));
     all.emplace_back(key, entry.second);
   }
   return all;
@@ -125,7 +125,8 @@ bool Section::flag(std::string_view key, bool otherwise) const {
 
 void Section::copy(std::string_view key, Spec& spec, std::string_view spec_key) const {
   const YAML::Node value = at(key);
-  const std::string given = value.IsSequence() ? join(scalars(value, key)) : scalar(value, key);
+  const std::string given =
+      value.IsSequence() ? join(scalars(value, key), ",") : scalar(value, key);
   try {
     set_key(spec, spec_key, given);
   } catch (const InvalidArgument& error) {

@@ -9,7 +9,7 @@
 #include <memory>
 #include <string_view>
 
-#include "pillarize/io/text.hpp"
+#include "pillarize/text.hpp"
 
 namespace pillarize::io {
 namespace {
@@ -136,7 +136,7 @@ std::vector<Entry> read_directory(std::string_view text) {
 
 Bytes inflate(const Entry& entry, std::span<std::byte> packed) {
   if (entry.size >= wide || packed.size() >= wide) {
-    throw InvalidArgument("member " + excerpt(entry.name) + " is compressed, and over 4 GiB");
+    throw InvalidArgument("member " + quote(entry.name) + " is compressed, and over 4 GiB");
   }
   if (entry.size <= packed.size() * best_deflate_ratio) {
     Bytes bytes = allocate(entry.size);
@@ -149,12 +149,12 @@ Bytes inflate(const Entry& entry, std::span<std::byte> packed) {
     if (isal_inflate_stateless(state.get()) == ISAL_DECOMP_OK && state->avail_out == 0)
       return bytes;
   }
-  throw InvalidArgument("member " + excerpt(entry.name) + " cannot be unpacked");
+  throw InvalidArgument("member " + quote(entry.name) + " cannot be unpacked");
 }
 
 Bytes extract(const Bytes& file, const Entry& entry) {
   if (entry.method != stored && entry.method != deflated) {
-    throw InvalidArgument("member " + excerpt(entry.name) + " is not compressed as NumPy does it");
+    throw InvalidArgument("member " + quote(entry.name) + " is not compressed as NumPy does it");
   }
   const Record local = Record(file.text()).record(entry.offset, local_signature);
   const std::uint64_t start = local_bytes + local.number(26, 2) + local.number(28, 2);
@@ -162,7 +162,7 @@ Bytes extract(const Bytes& file, const Entry& entry) {
   const auto packed = file.data.subspan(entry.offset + start, size);
   Bytes bytes = entry.method == deflated ? inflate(entry, packed) : Bytes{packed, file.owner};
   if (checksum(bytes.data) != entry.crc) {
-    throw InvalidArgument("member " + excerpt(entry.name) + " fails its checksum");
+    throw InvalidArgument("member " + quote(entry.name) + " fails its checksum");
   }
   return bytes;
 }

@@ -92,6 +92,18 @@ def test_no_order_or_tolerance_hides_a_real_difference(ours, order, name, value,
     assert words in compare(ours, *order, "--tolerance=0.5", same=False)["difference"]
 
 
+def test_another_cap_is_named(ours):
+    line = compare({name: array[:100] for name, array in ours.items()}, same=False)
+    assert "--max-pillars" in line["hint"]
+
+
+def test_half_precision_is_read_exactly(points):
+    points[:, 3] = np.geomspace(1e-8, 6e4, len(points))
+    points.tofile("scan.bin")
+    out = voxelize("scan.bin", "--preset=kitti", "--dtype=float16")
+    compare(out | {"voxels": out["voxels"].astype("f4")}, same=True)
+
+
 def test_another_layout_is_named(ours):
     line = compare(ours | {"voxels": ours["voxels"][..., :9]}, same=False)
     assert "32, 9]" in line["difference"]

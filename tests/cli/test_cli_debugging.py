@@ -82,6 +82,27 @@ def test_explain_says_when_a_point_is_dropped(point):
     assert "dropped" in pillarize("explain", "--preset=kitti", "--point", point).stdout
 
 
+def test_explain_agrees_with_numpy(points):
+    points[:, :3] = points[:, :3].round(2)
+    points.tofile("scan.bin")
+    low, size = np.array(KITTI.range[:3]), np.array(KITTI.voxel_size)
+    offsets = points[:, :3] - low.astype("f4")
+
+    def cells(quotients):
+        inside = ((quotients >= 0) & (quotients < (432, 496, 1))).all(1, keepdims=True)
+        return np.where(inside, np.floor(quotients), -1)
+
+    ours = cells(offsets / size.astype("f4"))
+    ports = {
+        "double": (points[:, :3] - low) / size,
+        "reciprocal": offsets * (1 / size.astype("f4")),
+        "half": (points[:, :3].astype("f2") - low.astype("f4")) / size.astype("f4"),
+    }
+    (line,) = json_lines("explain", "scan.bin", "--preset=kitti")
+    assert line["moved"] == {name: (cells(q) != ours).any(1).sum() for name, q in ports.items()}
+    assert min(line["moved"].values()) > 0
+
+
 def test_explain_counts_what_each_port_moves(data):
     (line,) = json_lines("explain", data / "kitti/kitti_object_train_000000.bin", "--preset=kitti")
     assert line["in_range"] == 62853
@@ -129,3 +150,12 @@ def test_config_prints_a_spec_that_loads_again():
     assert (spec["max_points"], spec["max_pillars"], spec["layout"]) == (7, 7000, "openpcdet")
     assert pillarize("config", write("spec.yaml", done.stdout)).stdout == done.stdout
     assert yaml.safe_load(pillarize("config", model, "--train").stdout)["max_pillars"] == 900
+
+
+def test_config_states_a_grid_size_only_where_it_is_a_choice():
+    assert "grid_size" not in pillarize("config", "--preset=kitti").stdout
+    for flags in (
+        ["--grid-size=431,496,1"],
+        ["--grid-size=313,496,1", "--range=-10,-39.68,-3,40,39.68,1"],
+    ):
+        assert "grid_size: [" in pillarize("config", "--preset=kitti", *flags).stdout

@@ -91,6 +91,7 @@ def test_a_rerun_keeps_nothing_made_with_other_settings(change):
     write("in/1.bin", b"")
     assert statuses(change, status=1) == {"written": 2, "failed": 1}
     pillarize(*CONVERT, change, "-o", "whole/", status=1)
+    Path("out/1.npz.stale").unlink()
     assert checksums("out") == checksums("whole")
 
 
@@ -107,14 +108,40 @@ def test_a_rerun_redoes_changed_inputs_and_damaged_outputs():
 
 
 @pytest.mark.usefixtures("three")
-def test_a_failed_input_costs_no_good_or_foreign_file():
+def test_a_mistyped_flag_destroys_nothing():
     statuses()
-    write("out/1.npz", "someone else's")
+    before = checksums("out")
+    assert statuses("--columns=x,y,z", status=1) == {"failed": 3}
+    assert checksums("out") == {f"{name}.stale": sum_ for name, sum_ in before.items()}
+    assert statuses() == {"written": 3}
+    assert checksums("out") == before
+
+
+@pytest.mark.usefixtures("three")
+def test_an_input_that_went_bad_leaves_no_output_in_use():
+    statuses()
     before = checksums("out")
     write("in/0.bin", b"")
-    write("in/1.bin", b"")
-    assert statuses(status=1) == {"failed": 2, "up_to_date": 1}
+    assert "out/0.npz.stale" in pillarize(*CONVERT, "-o", "out/", status=1).stderr
+    before["0.npz.stale"] = before.pop("0.npz")
     assert checksums("out") == before
+
+
+@pytest.mark.usefixtures("three")
+def test_arrays_kept_beside_the_scans_are_not_overwritten():
+    np.savez("in/1.npz", labels=[7])
+    assert "in/1.npz is there already" in pillarize(*CONVERT, "-o", "in/", status=1).stderr
+    assert np.load("in/1.npz")["labels"] == [7]
+    assert_equals_oracle(np.load("in/2.npz"), scan(100, 2))
+
+
+@pytest.mark.usefixtures("three")
+def test_the_clouds_of_a_frame_file_are_not_frames_too():
+    write("in/frames/a.frame.yml", "clouds: [../0.bin, ../1.bin]")
+    pillarize(*CONVERT, "-o", "out/")
+    assert set(checksums("out")) == {"frames/a.npz", "2.npz"}
+    pillarize(*CONVERT, "in/1.bin", "-o", "out/")
+    assert set(checksums("out")) == {"frames/a.npz", "1.npz", "2.npz"}
 
 
 @pytest.mark.usefixtures("three")

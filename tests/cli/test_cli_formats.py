@@ -11,6 +11,7 @@ from cli_support import (
     assert_golden,
     golden_rows,
     json_lines,
+    pillarize,
     refusal,
     voxelize,
     write,
@@ -106,6 +107,8 @@ def test_how_a_file_was_saved_changes_nothing(writer, encoding):
     if encoding == "ascii":
         assert_reads_as_points(name, clean[:-1])
         assert_reads_as_points(name, clean[:-1] + b"\0" * 9)
+        assert_reads_as_points(name, clean[:-1] + b" \0\x1a")
+        assert_reads_as_points(name, clean.replace(b"\n", b"\r\n \r\n  "))
         assert_reads_as_points(name, clean.replace(b"\n", b" \n\n").replace(b" ", b"\t "))
 
 
@@ -121,6 +124,8 @@ def test_a_locale_with_decimal_commas_changes_nothing():
 
 def test_whole_numbers_written_as_floats():
     assert_reads_as_points("scan.pcd", pcd(ROWS, "ascii", SIZE="4 4 4 1", TYPE="F F F U"))
+    header = pcd(ROWS, DATA="ascii", SIZE="4 4 4 1", TYPE="F F F U")[: -ROWS.nbytes]
+    assert_reads_as_points("scan.pcd", header + saved(np.savetxt, POINTS))
 
 
 @pytest.mark.parametrize("encoding", PLY_ENCODINGS)
@@ -183,6 +188,7 @@ DAMAGED = {
     "structured.npy": (saved(np.save, ROWS), "structured"),
     "flat.npy": (saved(np.save, POINTS.ravel()), "[N, C]"),
     "wide.npy": (saved(np.save, np.zeros((9, 5))), "5 columns"),
+    "turned.npy": (saved(np.save, POINTS.T), "transposed"),
     "cut.bin": (scan(2000).tobytes()[:-4], "cut short"),
     "doubles.bin": (scan(2000).astype("f8").tobytes(), "float32"),
     "array.bin": (saved(np.save, POINTS), "header"),
@@ -262,7 +268,8 @@ def widened(values):
     return np.column_stack([values, *added])[:, :8].astype("f4")
 
 
-def test_real_scans_pass_at_their_own_width_only(data):
+@pytest.mark.parametrize("given", [False, True])
+def test_real_scans_pass_at_their_own_width_only(data, given):
     rng = np.random.default_rng(0)
     for name, values in real_scans(data):
         values = widened(values)
@@ -277,23 +284,29 @@ def test_real_scans_pass_at_their_own_width_only(data):
             for width in range(3, 9):
                 write(f"in/{width}/{name}-{part}.bin", rows[:, :width].tobytes())
     for assumed in range(3, 9):
-        columns = ",".join("xyzabcde"[:assumed])
+        names = ",".join("xyzabcde"[:assumed])
+        flags = ["--fields=x,y,z", "--columns", names] if given else ["--fields", names]
         lines = json_lines(
-            "voxelize",
-            "in",
-            "--preset=kitti",
-            "--fields=x,y,z",
-            "--max-pillars=1",
-            "--columns",
-            columns,
-            "-o",
-            "out/",
-            status=1,
+            "voxelize", "in", "--preset=kitti", "--max-pillars=1", *flags, "-o", "out/", status=1
         )
         assert len(lines) > 300
         for line in lines:
             width = int(Path(line["input"]).parent.name)
             if width == assumed:
                 assert line["status"] == "written", line
-            else:
+            elif not (given and assumed == 2 * width):
                 assert f"fit {width} columns, not {assumed}" in line.get("error", ""), line
+
+
+@pytest.mark.parametrize("width", [3, 8])
+def test_given_columns_settle_a_doubt(width):
+    if width == 3:
+        values = np.tile(np.mgrid[-5:8:3, -5:8:3, -5:8:3].reshape(3, -1).T, (10, 1))
+    else:
+        values = np.hstack([scan(2000), scan(2000, seed=1)])
+    write("odd.bin", values.astype("f4").tobytes())
+    names = ",".join("xyzabcde"[:width])
+    assert "--columns" in refusal("odd.bin", "--preset=kitti", "--fields", names)
+    out = voxelize("odd.bin", "--preset=kitti", "--fields=x,y,z", "--columns", names)
+    assert_equals_oracle(out, values[:, :3].astype("f4"))
+    assert "also fit" in pillarize("inspect", "odd.bin", "--columns", names).stderr

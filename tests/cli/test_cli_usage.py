@@ -3,6 +3,7 @@ import re
 
 import pytest
 from cli_support import pillarize, refusal, write
+from sample_files import pcd, records
 
 COMMANDS = ["voxelize", "sample", "inspect", "explain", "view", "compare", "config", "health"]
 
@@ -58,7 +59,8 @@ def test_an_output_cannot_be_taken_for_an_input():
 def test_without_a_gpu_cuda_fails_and_auto_says_cpu(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert "cuda" in refusal("scan.bin", "--preset=kitti", "--device=cuda").lower()
-    assert "on cpu" in pillarize("voxelize", "scan.bin", "--preset=kitti", "-o", "a.npz").stdout
+    done = pillarize("voxelize", "scan.bin", "--preset=kitti", "--device=auto", "-o", "a.npz")
+    assert "on cpu" in done.stdout
 
 
 def test_a_file_name_stays_text():
@@ -66,12 +68,12 @@ def test_a_file_name_stays_text():
     assert refusal(name, "--preset=kitti") == "error: a\\x1b[2J\\x0ab{}%s.bin: the file is empty\n"
 
 
-@pytest.mark.usefixtures("points")
-def test_pcl_is_not_loaded_for_other_formats():
-    environment = os.environ | {"LD_DEBUG": "files"}
-    loaded = pillarize("inspect", "scan.bin", env=environment).stderr
+def test_plain_files_load_no_large_library(points):
+    write("plain.pcd", pcd(records(points)))
+    arguments = ("voxelize", "scan.bin", "plain.pcd", "--preset=kitti", "-o", "a.npz")
+    loaded = pillarize(*arguments, env=os.environ | {"LD_DEBUG": "files"}).stderr
     assert "libstdc++" in loaded
-    assert "libpcl" not in loaded
+    assert not re.search("libpcl|libgrpc|libcairo|libcuda", loaded)
 
 
 @pytest.mark.parametrize(

@@ -62,9 +62,9 @@ TEST_F(Arrays, NoCutOrFlippedByteGivesAWrongResult) {
   write_result(folder / "a.npz", result, resolve(spec));
   const Bytes file = read_file(folder / "a.npz");
   for (std::size_t at = 0; at + 4 < file.data.size(); ++at) {
-    EXPECT_THROW(parse_result({file.data.first(at)}), InvalidArgument) << at;
+    EXPECT_THROW(parse_npz({file.data.first(at)}), InvalidArgument) << at;
     file.data[at] ^= std::byte{0x40};
-    refusal([&] { EXPECT_TRUE(test::same(parse_result(file).result, result)) << at; });
+    refusal([&] { EXPECT_TRUE(test::same(to_result(parse_npz(file)).result, result)) << at; });
     file.data[at] ^= std::byte{0x40};
   }
 }
@@ -81,7 +81,7 @@ TEST_F(Arrays, ATensorComesBack) {
 TEST_F(Arrays, AFailedWriteLeavesNothing) {
   std::filesystem::create_directory(folder / "taken");
   EXPECT_THROW(write_file(folder / "taken", {}), Error);
-  EXPECT_THROW(write_file(folder / "absent" / "a", {}), Error);
+  EXPECT_THROW(write_file(write("taken/file", "") / "a", {}), Error);
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder), {}), 1);
 }
 

@@ -1,6 +1,6 @@
 #include "pillarize/io/config.hpp"
 
-#include "pillarize/io/text.hpp"
+#include "pillarize/text.hpp"
 #include "scratch.hpp"
 #include "support/environment.hpp"
 
@@ -127,7 +127,8 @@ TEST_F(OpenPcdet, MergesMapsAndReplacesLists) {
 TEST_F(OpenPcdet, FollowsTheEncodersSettings) {
   EXPECT_EQ(
       join(resolve(load("{NAME: PillarVFE, USE_ABSLOTE_XYZ: False, WITH_DISTANCE: True}").spec)
-               .channels),
+               .channels,
+           ","),
       "intensity,time_lag,dm_x,dm_y,dm_z,dc_x,dc_y,dc_z,distance");
   const ResolvedSpec pillars = resolve(load("{NAME: DynamicPillarVFESimple2D}").spec);
   EXPECT_EQ(pillars.layout, Layout::dynamic);
@@ -157,7 +158,7 @@ Config autoware(const std::string& keys, const std::string& range = "[-32, -32, 
 
 TEST(Autoware, KnowsEachEncoder) {
   const auto channels = [](const std::string& keys) {
-    return join(resolve(autoware(keys).spec).channels);
+    return join(resolve(autoware(keys).spec).channels, ",");
   };
   EXPECT_EQ(channels("max_voxel_size: 9, point_feature_size: 4, encoder_in_feature_size: 10"),
             "x,y,z,time_lag,dm_x,dm_y,dm_z,dc_x,dc_y,dc_z");

@@ -48,7 +48,7 @@ void bind_spec(nb::module_& module) {
       .def("texts", to_texts)
       .def("merge", merge)
       .def("resolved_values", resolved_values)
-      .def("resolved_yaml", [](const Spec& spec) { return io::to_yaml(resolve(spec).to_spec()); });
+      .def("resolved_yaml", [](const Spec& spec) { return io::to_yaml(resolve(spec)); });
   module.def("parse_spec", io::parse_spec);
   module.def("preset_names", preset_names);
   module.def("key_names", [] {

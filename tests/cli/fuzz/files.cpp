@@ -7,12 +7,13 @@
 #include <map>
 #include <string>
 
+#include "input/sensor/sensor_file.hpp"
+#include "module.hpp"
 #include "pillarize/io/cloud_file.hpp"
 #include "pillarize/io/config.hpp"
 #include "pillarize/io/frame_file.hpp"
 #include "pillarize/io/npy.hpp"
 #include "pillarize/io/npz.hpp"
-#include "sensor_file.hpp"
 
 namespace {
 
@@ -41,7 +42,7 @@ void npy(const io::Bytes& file) {
 
 void npz(const io::Bytes& file) {
   for (const auto& [name, array] : io::parse_npz(file)) touch(array.bytes());
-  touch(io::parse_result(file).result.coords.bytes());
+  touch(io::to_result(io::parse_npz(file)).result.coords.bytes());
 }
 
 void bin(const io::Bytes& file) {
@@ -62,17 +63,20 @@ void config(const io::Bytes& file) {
 
 void frame(const io::Bytes& file) { require(!io::parse_frame_file(file.text()).empty()); }
 
-void decode_and_touch(const cli::SensorFile& file) {
-  Cloud cloud;
-  cli::pillarize_decode(file, cloud);
+void decode_and_touch(const cli::SensorFile& file, const io::Bytes& bytes) {
+  const Cloud cloud = cli::to_cloud(file, bytes, Pool());
   require(cloud.size() == file.points);
   touch(cloud);
 }
 
-void pcd(const io::Bytes& file) { decode_and_touch(cli::check_pcd(file.text())); }
-void ply(const io::Bytes& file) { decode_and_touch(cli::check_ply(file.text())); }
+void pcd(const io::Bytes& file) { decode_and_touch(cli::check_pcd(file.text()), file); }
+void ply(const io::Bytes& file) { decode_and_touch(cli::check_ply(file.text()), file); }
 
 }  // namespace
+
+// The decoder is linked in, so that the sanitizers watch it.
+extern "C" const cli::PclDecoder pillarize_module;
+const void* cli::open_module(const std::string& /*name*/) { return &pillarize_module; }
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
@@ -81,10 +85,11 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       {"frame", frame}, {"pcd", pcd}, {"ply", ply}};
   static const char* const name = std::getenv("PARSER");
   static const auto parse = parsers.at(name == nullptr ? "" : name);
-  const io::Bytes file = io::allocate(size);
-  std::ranges::copy(std::as_bytes(std::span(data, size)), file.data.begin());
+  // Not from a pool, whose spare bytes would hide a read past the end.
+  const auto bytes = std::as_bytes(std::span(data, size));
+  std::vector<std::byte> copy(bytes.begin(), bytes.end());
   try {
-    parse(file);
+    parse({copy});
   } catch (const InvalidArgument&) {
     return 0;
   }

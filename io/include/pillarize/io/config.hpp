@@ -40,4 +40,8 @@ Spec parse_spec(std::string_view yaml);
 /// Our YAML for the keys that are set. parse_spec() reads it back to the same bits.
 std::string to_yaml(const Spec& spec);
 
+/// Every key, for a person to edit. A `grid_size` that follows from the range is left out, so that
+/// it cannot outlive a change to it.
+std::string to_yaml(const ResolvedSpec& spec);
+
 }  // namespace pillarize::io

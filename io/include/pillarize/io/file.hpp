@@ -26,21 +26,25 @@ struct Bytes {
   }
 };
 
-/// Uninitialised memory from `allocator`, or from the heap without one.
-Bytes allocate(std::size_t size, const Allocator& allocator = {});
+/// Uninitialised memory. A pool's comes in huge pages, which fill several times as fast as the
+/// heap's.
+Bytes allocate(std::size_t size, const Allocator& allocator = Pool());
 
 /// Reads a regular file whole. Throws InvalidArgument, naming the file and the cause.
-Bytes read_file(const std::filesystem::path& path, const Allocator& allocator = {},
+Bytes read_file(const std::filesystem::path& path, const Allocator& allocator = Pool(),
                 std::size_t max_bytes = max_file_bytes);
 
-/// Writes `parts` one after another. The file appears whole or not at all, even if the process is
-/// killed; the hidden `.NAME.partial` that a kill leaves is taken over by the next write.
-/// Throws Error, naming the file and the cause.
+/// Writes `parts` one after another, and makes any missing folder. The file appears whole or not at
+/// all, even if the process is killed; the hidden `.NAME.partial` that a kill leaves is taken over
+/// by the next write. Throws Error, naming the file and the cause.
 void write_file(const std::filesystem::path& path,
                 std::span<const std::span<const std::byte>> parts);
 
 /// The CRC-32 of ZIP and PNG, continued from `crc`.
 std::uint32_t checksum(std::span<const std::byte> bytes, std::uint32_t crc = 0);
+
+/// With the ASCII letters in lower case, in any locale.
+std::string to_lower(std::string text);
 
 /// Whether the name ends in `suffix`, which is in lower case, whatever the name's own case.
 bool has_suffix(const std::filesystem::path& path, std::string_view suffix);

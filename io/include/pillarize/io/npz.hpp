@@ -28,13 +28,18 @@ struct StoredResult {
 void write_result(const std::filesystem::path& path, const Result& result, const ResolvedSpec& spec,
                   std::string_view source = {});
 
-/// Reads what write_result() wrote, and checks it against its checksums and its spec. Throws
-/// InvalidArgument.
-StoredResult parse_result(const Bytes& file);
-StoredResult read_result(const std::filesystem::path& path, const Allocator& allocator = {});
+/// Reads what write_result() wrote, and checks it against its checksums and its spec. This and the
+/// functions below throw InvalidArgument.
+StoredResult read_result(const std::filesystem::path& path, const Allocator& allocator = Pool());
+
+using Arrays = std::map<std::string, Tensor>;
 
 /// The numeric arrays of any .npz, compressed or not, by name. Others, such as pickled objects, are
-/// left out. Throws InvalidArgument.
-std::map<std::string, Tensor> parse_npz(const Bytes& file);
+/// left out.
+Arrays parse_npz(const Bytes& file);
+
+/// Whether the arrays claim to be a stored result.
+bool is_result(const Arrays& arrays);
+StoredResult to_result(const Arrays& arrays);
 
 }  // namespace pillarize::io

@@ -1,0 +1,30 @@
+#include "pillarize/io/config.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "input/settings.hpp"
+#include "report/console.hpp"
+
+namespace pillarize::cli {
+
+Exit run_config(const SpecOptions& options) {
+  const Settings settings = settle(options);
+  const ResolvedSpec& spec = settings.spec;
+  print_line(fmt::format("# grid: {} cells (x, y, z)", fmt::join(spec.grid_size, " x ")));
+  if (spec.layout == Layout::dynamic) {
+    print_line("# voxels: none");
+  } else {
+    print_line(fmt::format("# voxels: [pillars, {}{}] {}",
+                           spec.layout == Layout::mean ? "" : fmt::format("{}, ", spec.max_points),
+                           spec.channels.size(), name_of(spec.dtype)));
+    print_line(fmt::format("# channel order: {}", fmt::join(spec.channels, ", ")));
+  }
+  if (const auto& columns = settings.reading.columns.assumed; columns != spec.fields) {
+    print_line(fmt::format("# the data set's arrays need --columns {}", fmt::join(columns, ",")));
+  }
+  fmt::print("{}", io::to_yaml(spec));
+  return Exit::done;
+}
+
+}  // namespace pillarize::cli

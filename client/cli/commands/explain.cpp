@@ -1,0 +1,222 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <charconv>
+#include <cmath>
+
+#include "input/frames.hpp"
+#include "pillarize/inspect.hpp"
+#include "report/console.hpp"
+#include "report/json.hpp"
+#include "report/survey.hpp"
+
+namespace pillarize::cli {
+namespace {
+
+/// The usual ways in which a port departs from the contract's index arithmetic.
+struct Port {
+  std::string_view key;
+  std::string_view words;
+};
+constexpr std::array<Port, 3> ports{
+    {{"double", "in double"}, {"reciprocal", "by reciprocal"}, {"half", "in half"}}};
+
+/// The nearest binary16 value, ties to even, and infinity past the largest.
+float round_to_half(float value) {
+  const float size = std::abs(value);
+  if (!(size < 65520)) return value * INFINITY;
+  // A number 2^13 times as large has just the precision of a half.
+  const auto power = std::bit_cast<float>(std::bit_cast<std::uint32_t>(size) & 0x7f800000U);
+  const float large = std::max(power, 0x1p-14F) * 0x1p13F;
+  return std::copysign((size + large) - large, value);
+}
+
+/// What each port takes the floor of.
+std::array<double, ports.size()> quotients(const ResolvedSpec& spec, const std::vector<Axis>& axes,
+                                           std::size_t axis, float value) {
+  const Axis& along = axes[axis];
+  return {(value - spec.range[axis]) / spec.voxel_size[axis],
+          (value - along.min) * (1 / along.size), along.quotient(round_to_half(value))};
+}
+
+/// One coordinate's way to its cell.
+struct Explanation {
+  std::size_t axis;
+  Axis along;
+  float value;
+  IndexSteps steps;
+  std::array<double, ports.size()> quotients;
+};
+
+/// Every digit: a binary32 value has at most 149 after the point.
+std::string exact(float value) {
+  std::array<char, 200> digits{};
+  std::string text(
+      digits.data(),
+      std::to_chars(digits.begin(), digits.end(), value, std::chars_format::fixed, 149).ptr);
+  if (!std::isfinite(value)) return text;
+  text.erase(text.find_last_not_of('0') + 1);
+  if (text.ends_with('.')) text.pop_back();
+  return text;
+}
+
+std::string cell_in_words(double quotient, const Axis& along) {
+  if (along.cell(quotient) >= 0) return fmt::format("cell {}", along.cell(quotient));
+  return fmt::format("outside (index {})", std::floor(quotient));
+}
+
+void print_axis(const Explanation& found, const ResolvedSpec& spec) {
+  const char name = "xyz"[found.axis];
+  const Axis& along = found.along;
+  const IndexSteps& steps = found.steps;
+  const auto step = [](const std::string& label, float value) {
+    print_line(fmt::format("  {:<22} {:08x}  {}", label, std::bit_cast<std::uint32_t>(value),
+                           exact(value)));
+  };
+  print_line(fmt::format("{} = {}: {} of {}", name, found.value,
+                         cell_in_words(steps.quotient, along), along.cells));
+  step(fmt::format("{} as float32", name), found.value);
+  step(fmt::format("min = {}", spec.range[found.axis]), steps.min);
+  step(fmt::format("size = {}", spec.voxel_size[found.axis]), steps.size);
+  step(fmt::format("{} - min", name), steps.offset);
+  step(fmt::format("({} - min) / size", name), steps.quotient);
+  step("floor", steps.index);
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    const double theirs = found.quotients[i];
+    const bool differs = along.cell(theirs) != along.cell(steps.quotient);
+    print_line(fmt::format(
+        "  {:<22} {}, from {}{}", fmt::format("a port {}", ports[i].words),
+        cell_in_words(theirs, along),
+        ports[i].key == "double" ? fmt::format("{}", theirs) : exact(static_cast<float>(theirs)),
+        differs ? "  <- differs" : ""));
+  }
+}
+
+void print_verdict(const std::vector<Explanation>& axes, const ResolvedSpec& spec) {
+  std::array<std::int64_t, 3> cell{};
+  for (const Explanation& found : axes) {
+    if (!found.steps.inside) return print_line("the point is dropped: it is off the grid");
+    cell[found.axis] = static_cast<std::int64_t>(found.steps.index);
+  }
+  if (axes.size() == 1) return;
+  const std::int64_t flat = (cell[2] * spec.grid_size[1] + cell[1]) * spec.grid_size[0] + cell[0];
+  print_line(fmt::format("coords (z, y, x) = ({}, {}, {}), flat index {}{}", cell[2], cell[1],
+                         cell[0], flat,
+                         axes.size() < indexed_axes(spec).size() ? ", for a z in layer 0" : ""));
+}
+
+Json to_json(const Explanation& found) {
+  const auto number = [](float value) -> Json {
+    return {{"value", value}, {"bits", fmt::format("{:08x}", std::bit_cast<std::uint32_t>(value))}};
+  };
+  const IndexSteps& steps = found.steps;
+  Json json{{"input", number(found.value)},
+            {"min", number(steps.min)},
+            {"size", number(steps.size)},
+            {"offset", number(steps.offset)},
+            {"quotient", number(steps.quotient)},
+            {"index", steps.index},
+            {"inside", steps.inside}};
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    json["ports"][std::string(ports[i].key)] = std::floor(found.quotients[i]);
+  }
+  return json;
+}
+
+void explain_point(const ExplainOptions& options, const Settings& settings) {
+  const ResolvedSpec& spec = settings.spec;
+  std::vector<double> typed = parse_numbers("--point", options.point);
+  const std::size_t given = typed.size();
+  if (given > 3 || (settings.reading.transform && given < 3)) {
+    throw UsageError("--point takes X,Y,Z, and needs all three with --origin or --transform");
+  }
+  typed.resize(spec.fields.size());
+  Cloud cloud = Cloud::packed(std::as_bytes(std::span(typed)), ScalarType::float64, spec.fields);
+  cloud.transform = settings.reading.transform;
+  const Points point(spec, cloud);
+
+  const std::vector<Axis> axes = indexed_axes(spec);
+  std::vector<Explanation> all;
+  Json json;
+  for (std::size_t axis = 0; axis < std::min(given, axes.size()); ++axis) {
+    const float value = point[0][axis];
+    all.push_back({axis, axes[axis], value, index_steps(spec, axis, value),
+                   quotients(spec, axes, axis, value)});
+    json[std::string(1, "xyz"[axis])] = to_json(all.back());
+  }
+  if (options.json) return print_line(to_line(json));
+  for (const Explanation& found : all) print_axis(found, spec);
+  print_verdict(all, spec);
+}
+
+/// The points that a port would put in another cell, or take in, or leave out.
+struct Moved {
+  std::int64_t count = 0;
+  std::array<float, 3> first{};
+};
+
+std::array<Moved, ports.size()> find_moved(const ResolvedSpec& spec, const Survey& found) {
+  const std::vector<Axis> axes = indexed_axes(spec);
+  std::array<Moved, ports.size()> moved{};
+  for (std::size_t p = 0; p < found.points.size(); ++p) {
+    const float* point = found.points[p];
+    bool inside = true;
+    std::array<bool, ports.size()> outside{};
+    std::array<bool, ports.size()> differs{};
+    for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+      const std::int32_t ours = axes[axis].cell(axes[axis].quotient(point[axis]));
+      const auto theirs = quotients(spec, axes, axis, point[axis]);
+      inside = inside && ours >= 0;
+      for (std::size_t i = 0; i < ports.size(); ++i) {
+        const std::int32_t cell = axes[axis].cell(theirs[i]);
+        outside[i] = outside[i] || cell < 0;
+        differs[i] = differs[i] || cell != ours;
+      }
+    }
+    // A point on the grid and in no cell was too close, and would be so in any port.
+    if (inside && found.cell_of_point[p] < 0) continue;
+    for (std::size_t i = 0; i < ports.size(); ++i) {
+      if (differs[i] && (inside || !outside[i]) && moved[i].count++ == 0) {
+        moved[i].first = {point[0], point[1], point[2]};
+      }
+    }
+  }
+  return moved;
+}
+
+void explain_file(const ExplainOptions& options, const Settings& settings) {
+  const Survey found = survey(settings.spec, read_frame(options.input, settings));
+  const auto moved = find_moved(settings.spec, found);
+  const std::string input = options.input;
+  if (options.json) {
+    Json json{
+        {"input", input}, {"points", found.stats.points}, {"in_range", in_range(found.stats)}};
+    for (std::size_t i = 0; i < ports.size(); ++i) {
+      json["moved"][std::string(ports[i].key)] = moved[i].count;
+    }
+    return print_line(to_line(json));
+  }
+  print_line(fmt::format("{}: {}, {} in range", input, counted(found.stats.points, "point"),
+                         grouped(in_range(found.stats))));
+  print_line("points that a port would put in another cell, or on the other side of the range:");
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    const auto& [count, first] = moved[i];
+    print_line(fmt::format(
+        "  {:<13} {:>7}{}", ports[i].words, grouped(count),
+        count > 0 ? fmt::format("   the first: --point={}", fmt::join(first, ",")) : ""));
+  }
+}
+
+}  // namespace
+
+Exit run_explain(const ExplainOptions& options) {
+  if (options.input.empty() && options.point.empty())
+    throw UsageError("give a file, or --point X,Y,Z");
+  (options.input.empty() ? explain_point : explain_file)(options, settle(options.spec));
+  return Exit::done;
+}
+
+}  // namespace pillarize::cli

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "commands/voxelize/voxelize.hpp"
+#include "options.hpp"
+
+namespace pillarize::cli {
+
+/// The module that talks to a server.
+struct Remote {
+  static constexpr const char* name = "remote";
+
+  Engine (*connect)(const ServerOptions& options, const ResolvedSpec& spec);
+  /// Says what the server is, if it is ready for work, and otherwise throws.
+  std::string (*health)(const ServerOptions& options);
+};
+
+}  // namespace pillarize::cli

@@ -1,0 +1,188 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <system_error>
+#include <thread>
+
+#include "outcome.hpp"
+#include "outputs.hpp"
+#include "pillarize/io/npz.hpp"
+#include "report/console.hpp"
+#include "voxelize.hpp"
+
+namespace pillarize::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using Status = Outcome::Status;
+
+fs::path stale_name(const fs::path& output) { return output.string() + ".stale"; }
+
+/// An output of other settings or points must not pass for this run's, and one mistyped flag must
+/// not destroy a data set's tensors. Returns what was done, for the end of a message.
+std::string set_aside(const fs::path& output) {
+  std::error_code error;
+  fs::rename(output, stale_name(output), error);
+  return error ? "; " + output.string() + " is out of date, and cannot be moved: " + error.message()
+               : "; its earlier output is now " + stale_name(output).string();
+}
+
+/// Takes one file at a time from reading to writing. Several of them overlap those stages, and each
+/// keeps its file in its own core's cache.
+class Worker {
+ public:
+  Worker(const Settings& settings, const Engine& engine)
+      : settings_(settings),
+        voxelize_(engine.make()),
+        reading_line_(source_line(settings.reading)) {}
+
+  /// Throws only what would fail every other file too, such as a lost server or device.
+  Outcome convert(const Job& job) {
+    Outcome outcome{.input = job.input, .output = job.output};
+    bool stale = false;
+    try {
+      const auto earlier = earlier_output(job);
+      stale = earlier && (earlier->spec != settings_.spec.to_spec() ||
+                          !earlier->source.starts_with(reading_line_));
+      const Input input = read_input(job.input, pool_);
+      const std::string source = reading_line_ + source_line(input);
+      stale =
+          stale || (earlier && (earlier->source != source || earlier->result.stats.size() != 1));
+      if (earlier && !stale) {
+        outcome.record(Status::up_to_date, earlier->result, 0);
+      } else {
+        make_output(input, source, outcome);
+      }
+    } catch (const InvalidArgument& error) {
+      outcome.error = error.what();
+    } catch (const ResourceExhausted& error) {
+      outcome.error = job.input.string() + ": " + error.what();
+    } catch (const std::bad_alloc& error) {
+      outcome.error = job.input.string() + ": " + message_of(error);
+    }
+    if (stale && outcome.status == Status::failed) outcome.error += set_aside(job.output);
+    return outcome;
+  }
+
+ private:
+  /// Our result at the job's output, if there is a sound one. A damaged one is there to be
+  /// replaced, but an archive of other arrays, such as labels kept beside the scans, is not.
+  [[nodiscard]] std::optional<io::StoredResult> earlier_output(const Job& job) const {
+    if (std::error_code error; !fs::exists(job.output, error)) return std::nullopt;
+    try {
+      const io::Arrays arrays = io::parse_npz(io::read_file(job.output, pool_));
+      if (io::is_result(arrays)) return io::to_result(arrays);
+    } catch (const InvalidArgument&) {
+      return std::nullopt;
+    }
+    throw InvalidArgument(job.input.string() + ": " + job.output.string() +
+                          " is there already, and is not pillarize's; choose another folder");
+  }
+
+  void make_output(const Input& input, const std::string& source, Outcome& outcome) {
+    const Frame frame = to_frame(input, settings_);
+    const Result result = io::naming(outcome.input, [&] { return voxelize_({&frame, 1}); });
+    outcome.advice = advise(settings_, frame, result.stats.front());
+    try {
+      io::write_result(outcome.output, result, settings_.spec, source);
+      outcome.record(Status::written, result, 0);
+      std::error_code error;
+      fs::remove(stale_name(outcome.output), error);
+    } catch (const Error& error) {
+      outcome.error = outcome.input.string() + ": " + error.what();
+    }
+  }
+
+  const Settings& settings_;
+  Voxelize voxelize_;
+  std::string reading_line_;
+  Pool pool_{Pool::Kind::host, {}, std::size_t{64} << 20U};
+};
+
+/// Reports each outcome as it comes, from any thread, and sums them up at the end.
+class Tally {
+ public:
+  Tally(std::size_t total, bool json) : json_(json), progress_(total) {}
+
+  void add(const Outcome& outcome) {
+    const std::string line = json_ ? outcome.json_line() : "";
+    const std::lock_guard lock(mutex_);
+    if (json_ || outcome.status == Status::failed) progress_.clear();
+    if (outcome.status == Status::failed) print_error(outcome.error);
+    if (json_) print_line(line);
+    progress_.advance();
+
+    ++files_[outcome.status];
+    pillars_ += outcome.pillars;
+    for (const auto& [name, count] : stats_members) stats_.*count += outcome.stats.*count;
+    for (const auto& [topic, text] : outcome.advice) {
+      Hint& hint = hints_[topic];
+      if (hint.files++ == 0 || outcome.input < hint.first) hint = {hint.files, outcome.input, text};
+    }
+  }
+
+  Exit finish(const fs::path& folder, const Engine& engine) {
+    progress_.clear();
+    if (!json_) {
+      print_line(fmt::format("{}: {} written, {} up to date, {} failed, on {}", folder.string(),
+                             grouped(files_[Status::written]), grouped(files_[Status::up_to_date]),
+                             grouped(files_[Status::failed]), engine.name));
+      print_line("  " + kept_in_words(stats_, pillars_));
+      print_line("  " + dropped_in_words(stats_));
+      for (const auto& [topic, hint] : hints_) {
+        print_line(fmt::format("  hint for {}, as in {}: {}", counted(hint.files, "file"),
+                               hint.first.string(), hint.text));
+      }
+    }
+    return files_[Status::failed] == 0 ? Exit::done : Exit::failed;
+  }
+
+ private:
+  struct Hint {
+    std::int64_t files = 0;
+    fs::path first;
+    std::string text;
+  };
+
+  bool json_;
+  std::mutex mutex_;
+  Progress progress_;
+  std::map<Status, std::int64_t> files_;
+  Stats stats_;
+  std::int64_t pillars_ = 0;
+  std::map<std::string_view, Hint> hints_;
+};
+
+}  // namespace
+
+Exit convert_folder(const VoxelizeOptions& options, const Settings& settings,
+                    const Engine& engine) {
+  const std::vector<Job> jobs = plan_outputs(options.inputs, options.output);
+  if (std::error_code error; !fs::create_directories(options.output, error) && error) {
+    throw Error("cannot make " + options.output.string() + ": " + error.message());
+  }
+  Tally tally(jobs.size(), options.json);
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    try {
+      Worker worker(settings, engine);
+      for (std::size_t i = next++; i < jobs.size(); i = next++) tally.add(worker.convert(jobs[i]));
+    } catch (...) {
+      next = jobs.size();
+      throw;
+    }
+  };
+  const std::size_t wanted =
+      options.jobs > 0 ? options.jobs : std::clamp(std::thread::hardware_concurrency(), 2U, 8U);
+  std::vector<std::future<void>> workers(std::min(wanted, jobs.size()));
+  for (auto& worker : workers) worker = std::async(std::launch::async, work);
+  for (auto& worker : workers) worker.get();
+  return tally.finish(options.output, engine);
+}
+
+}  // namespace pillarize::cli

@@ -1,0 +1,40 @@
+#include "outcome.hpp"
+
+#include "report/json.hpp"
+
+namespace pillarize::cli {
+
+void Outcome::record(Status reached, const Result& result, std::size_t frame) {
+  status = reached;
+  stats = result.stats[frame];
+  pillars = result.num_pillars.values<std::int32_t>()[frame];
+}
+
+std::string Outcome::json_line() const {
+  if (status == Status::failed) return to_line(failure(input, error));
+  return to_line({{"input", input.string()},
+                  {"status", status == Status::written ? "written" : "up_to_date"},
+                  {"output", output.string()},
+                  {"pillars", pillars},
+                  {"stats", counts(stats)},
+                  {"hints", hints(advice)}});
+}
+
+std::string source_line(const Reading& reading) {
+  return to_line({{"columns", reading.columns.given},
+                  {"assumed_columns", reading.columns.assumed},
+                  {"transform", reading.transform ? Json(*reading.transform) : Json()}}) +
+         '\n';
+}
+
+std::string source_line(const Input& input) {
+  Json files;
+  for (const auto& [path, bytes] : input.files) {
+    files.push_back({{"name", path.filename().string()},
+                     {"bytes", bytes.data.size()},
+                     {"crc32", io::checksum(bytes.data)}});
+  }
+  return to_line(files) + '\n';
+}
+
+}  // namespace pillarize::cli

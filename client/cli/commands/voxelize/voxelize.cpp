@@ -1,0 +1,95 @@
+#include "voxelize.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <memory>
+
+#include "commands/remote.hpp"
+#include "input/search.hpp"
+#include "module.hpp"
+#include "outcome.hpp"
+#include "pillarize/io/npz.hpp"
+#include "pillarize/voxelizer.hpp"
+#include "report/console.hpp"
+
+namespace pillarize::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+Engine local_engine(const std::string& device_name, const ResolvedSpec& spec) {
+  const Device device = as_usage([&] { return Device::parse(device_name); });
+  require_device(device);
+  return {describe(device), [device, stated = spec.to_spec()]() -> Voxelize {
+            return [voxelizer = std::make_shared<Voxelizer>(stated, device)](auto frames) {
+              return (*voxelizer)(frames);
+            };
+          }};
+}
+
+void print_batch(const std::vector<Outcome>& outcomes, const Result& result, const Engine& engine) {
+  for (const Outcome& outcome : outcomes) {
+    print_line(outcome.input.string() + ": " + kept_in_words(outcome.stats, outcome.pillars));
+    print_line("  " + dropped_in_words(outcome.stats));
+    print_hints(outcome.advice);
+  }
+  const bool dense = result.voxels.present();
+  const Tensor& main = dense ? result.voxels : result.coords;
+  print_line(fmt::format("{}: {} [{}] {}, made on {}", outcomes.front().output.string(),
+                         dense ? "voxels" : "coords", fmt::join(main.shape, ", "),
+                         name_of(main.type), engine.name));
+}
+
+/// A batch with a frame missing would number the others wrongly, so it is written whole or not at
+/// all.
+Exit convert_batch(const VoxelizeOptions& options, const Settings& settings, const Engine& engine) {
+  std::vector<Outcome> outcomes;
+  std::vector<Frame> frames;
+  std::string source = source_line(settings.reading);
+  for (const fs::path& path : find_inputs(options.inputs)) {
+    Outcome& outcome = outcomes.emplace_back(Outcome{.input = path, .output = options.output});
+    try {
+      const Input input = read_input(path);
+      frames.push_back(to_frame(input, settings));
+      source += source_line(input);
+    } catch (const InvalidArgument& error) {
+      print_error(outcome.error = error.what());
+    }
+  }
+  if (frames.size() < outcomes.size()) {
+    for (Outcome& outcome : outcomes) {
+      if (outcome.error.empty()) outcome.error = outcome.input.string() + ": another input failed";
+      if (options.json) print_line(outcome.json_line());
+    }
+    return Exit::failed;
+  }
+
+  const Result result = engine.make()(frames);
+  io::write_result(options.output, result, settings.spec, source);
+  for (std::size_t i = 0; i < frames.size(); ++i) {
+    outcomes[i].record(Outcome::Status::written, result, i);
+    outcomes[i].advice = advise(settings, frames[i], result.stats[i]);
+    if (options.json) print_line(outcomes[i].json_line());
+  }
+  if (!options.json) print_batch(outcomes, result, engine);
+  return Exit::done;
+}
+
+}  // namespace
+
+Exit run_voxelize(const VoxelizeOptions& options) {
+  const fs::path& output = options.output;
+  const bool folder = (!output.empty() && !output.has_filename()) || is_folder(output);
+  if (!folder && !io::has_suffix(output, ".npz")) {
+    throw UsageError("-o must end in .npz for one batch, or in / for a folder, unlike '" +
+                     output.string() + "'");
+  }
+  const Settings settings = settle(options.spec);
+  const Engine engine = options.server.address.empty()
+                            ? local_engine(options.device, settings.spec)
+                            : load<Remote>().connect(options.server, settings.spec);
+  return (folder ? convert_folder : convert_batch)(options, settings, engine);
+}
+
+}  // namespace pillarize::cli

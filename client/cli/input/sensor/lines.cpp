@@ -1,0 +1,67 @@
+#include "lines.hpp"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "pillarize/error.hpp"
+#include "pillarize/text.hpp"
+
+namespace pillarize::cli {
+namespace {
+
+constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+constexpr std::size_t max_words = std::size_t{1} << 16U;
+
+/// As PCL tells words apart.
+bool is_space(char letter) { return letter == ' ' || letter == '\t' || letter == '\r'; }
+
+}  // namespace
+
+Lines Lines::of_file(std::string_view bytes) {
+  if (bytes.empty()) throw InvalidArgument("the file is empty");
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
+    throw InvalidArgument("it is UTF-16 text; save it as ASCII or UTF-8");
+  }
+  const std::string_view first = bytes.substr(0, bytes.find('\n'));
+  if (first.substr(0, first.find_last_not_of('\r') + 1).find('\r') != first.npos) {
+    throw InvalidArgument("its lines end in CR alone; save it with LF or CRLF");
+  }
+  return Lines(bytes.substr(bytes.starts_with(byte_order_mark) ? byte_order_mark.size() : 0));
+}
+
+std::string_view Lines::next_line() {
+  std::string_view line;
+  while (line.empty() && !rest_.empty()) {
+    line = rest_.substr(0, rest_.find('\n'));
+    rest_.remove_prefix(std::min(line.size() + 1, rest_.size()));
+    ++number_;
+    while (!line.empty() && static_cast<unsigned char>(line.back()) <= ' ') line.remove_suffix(1);
+  }
+  return line;
+}
+
+std::span<const std::string_view> Lines::next() {
+  words_.clear();
+  const std::string_view line = next_line();
+  for (std::size_t end = 0; end < line.size();) {
+    if (words_.size() == max_words) fail("is too long for this format");
+    while (is_space(line[end])) ++end;
+    const std::size_t start = end;
+    while (end < line.size() && !is_space(line[end])) ++end;
+    words_.push_back(line.substr(start, end - start));
+  }
+  return words_;
+}
+
+void Lines::fail(const std::string& problem) const {
+  throw InvalidArgument("line " + std::to_string(number_) + " " + problem +
+                        (rest_.empty() ? "; the file ends there, and may be cut short" : ""));
+}
+
+std::size_t Lines::count(std::string_view word) const {
+  const auto value = to_number<std::uint32_t>(word);
+  if (!value) fail("has " + quote(word) + " where a count below 2^32 belongs");
+  return *value;
+}
+
+}  // namespace pillarize::cli

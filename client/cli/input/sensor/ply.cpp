@@ -1,0 +1,120 @@
+#include <algorithm>
+#include <array>
+
+#include "pillarize/error.hpp"
+#include "pillarize/text.hpp"
+#include "sensor_file.hpp"
+
+namespace pillarize::cli {
+namespace {
+
+using Encoding = SensorFile::Encoding;
+using Words = std::span<const std::string_view>;
+
+/// Each type also goes by NumPy's name for it.
+constexpr std::array<std::pair<std::string_view, ScalarType>, 8> types{{
+    {"char", ScalarType::int8},
+    {"uchar", ScalarType::uint8},
+    {"short", ScalarType::int16},
+    {"ushort", ScalarType::uint16},
+    {"int", ScalarType::int32},
+    {"uint", ScalarType::uint32},
+    {"float", ScalarType::float32},
+    {"double", ScalarType::float64},
+}};
+
+struct Element {
+  /// Its count and properties.
+  SensorFile content;
+  bool has_list = false;
+};
+
+struct Header {
+  Encoding encoding = Encoding::text;
+  /// The vertices, last, and the elements before them. Later ones, such as faces, do not matter.
+  std::vector<Element> elements;
+};
+
+Encoding to_encoding(std::string_view word, const Lines& lines) {
+  if (word == "ascii") return Encoding::text;
+  if (word == "binary_little_endian") return Encoding::binary;
+  if (word == "binary_big_endian") return Encoding::big_endian;
+  lines.fail("has the unknown format " + quote(word));
+}
+
+void add_property(Words words, const Lines& lines, Element& element) {
+  if (words[1] == "list") {
+    element.has_list = true;
+    return;
+  }
+  const auto* type = std::ranges::find_if(types, [&](auto& each) {
+    return words[1] == each.first || words[1] == name_of(each.second);
+  });
+  if (type == types.end()) lines.fail("has the unknown type " + quote(words[1]));
+  if (element.content.fields.size() == max_sensor_fields) lines.fail("has a property too many");
+  element.content.fields.push_back({join(words.subspan(2), "_"), type->second});
+}
+
+Header read_header(Lines& lines) {
+  if (const Words first = lines.next(); first.size() != 1 || first[0] != "ply") {
+    throw InvalidArgument("it is not a PLY file: its first line is not 'ply'");
+  }
+  Header header;
+  bool has_format = false;
+  bool has_vertices = false;
+  bool past_vertices = false;
+  for (Words words = lines.next(); !words.empty(); words = lines.next()) {
+    const std::string_view key = words[0];
+    if (key == "end_header") {
+      if (!has_format) throw InvalidArgument("the header has no format line");
+      if (!has_vertices) throw InvalidArgument("the header has no vertex element");
+      return header;
+    }
+    if (key == "format" && words.size() >= 2) {
+      header.encoding = to_encoding(words[1], lines);
+      has_format = true;
+    } else if (key == "element" && words.size() == 3) {
+      past_vertices = has_vertices;
+      if (past_vertices) continue;
+      has_vertices = words[1] == "vertex";
+      header.elements.push_back({{.points = lines.count(words[2])}});
+    } else if (key == "property" && words.size() >= 3 && !header.elements.empty()) {
+      if (!past_vertices) add_property(words, lines, header.elements.back());
+    } else if (key != "comment" && key != "obj_info") {
+      lines.fail("starts with " + quote(key) + ", and is not a line of a PLY header");
+    }
+  }
+  throw InvalidArgument("it is cut short: the header has no end_header line");
+}
+
+}  // namespace
+
+SensorFile check_ply(std::string_view bytes) {
+  Lines lines = Lines::of_file(bytes);
+  Header header = read_header(lines);
+  const bool text = header.encoding == Encoding::text;
+  if (header.elements.back().has_list) throw InvalidArgument("its vertices have a list property");
+  SensorFile file = std::move(header.elements.back().content);
+  if (file.fields.empty()) throw InvalidArgument("its vertices have no properties");
+  file.encoding = header.encoding;
+  header.elements.pop_back();
+
+  std::string_view body = lines.rest();
+  for (const auto& [before, has_list] : header.elements) {
+    if (text) {
+      for (std::size_t i = 0; i < before.points && !lines.rest().empty(); ++i) lines.next_line();
+    } else if (has_list && before.points > 0) {
+      throw InvalidArgument("it has lists, such as faces, before its vertices");
+    } else {
+      body.remove_prefix(std::min(body.size(), before.points * before.point_step()));
+    }
+  }
+  if (text) {
+    file.take_text(lines);
+  } else {
+    file.take_binary(body);
+  }
+  return file;
+}
+
+}  // namespace pillarize::cli

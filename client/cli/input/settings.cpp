@@ -1,0 +1,101 @@
+#include "settings.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "pillarize/io/config.hpp"
+#include "pillarize/io/frame_file.hpp"
+#include "pillarize/text.hpp"
+#include "report/console.hpp"
+
+namespace pillarize::cli {
+namespace {
+
+std::optional<double> top_intensity(const std::optional<std::string>& preset) {
+  if (preset && preset->starts_with("kitti")) return 1;
+  if (preset && preset->starts_with("nuscenes")) return 255;
+  return std::nullopt;
+}
+
+Transform origin_shift(const std::string& text) {
+  const auto origin = parse_numbers("--origin", text);
+  if (origin.size() != 3 ||
+      !std::ranges::all_of(origin, [](double v) { return std::isfinite(v); })) {
+    throw UsageError("--origin takes three finite numbers, X,Y,Z, not '" + text + "'");
+  }
+  return {1, 0, 0, -origin[0], 0, 1, 0, -origin[1], 0, 0, 1, -origin[2]};
+}
+
+}  // namespace
+
+bool has_spec(const SpecOptions& options) {
+  return !options.config.empty() || options.keys != Spec{};
+}
+
+Settings settle(const SpecOptions& options) try {
+  if (!has_spec(options)) {
+    throw UsageError("give a spec: --preset (" + join(preset_names()) +
+                     "), --config FILE, or --range, --voxel-size and the other keys");
+  }
+  io::Config config;
+  if (!options.config.empty()) {
+    config = io::load_config(options.config, options.train ? io::Phase::train : io::Phase::test);
+  }
+  const Spec spec = merge(config.spec, options.keys);
+
+  Settings settings{
+      .spec = options.config.empty() ? resolve(spec)
+                                     : io::naming(options.config, [&] { return resolve(spec); }),
+      .reading = settle_reading(options),
+      .top_intensity = config.top_intensity ? config.top_intensity : top_intensity(spec.preset)};
+  settings.reading.fields = settings.spec.fields;
+  settings.reading.columns.assumed = config.columns.empty() ? settings.spec.fields : config.columns;
+  for (const std::string& note : config.notes) print_note(note);
+  return settings;
+} catch (const InvalidArgument& error) {
+  throw UsageError(error.what());
+}
+
+Reading settle_reading(const SpecOptions& options) try {
+  Reading reading;
+  for (const auto name : split(options.columns)) reading.columns.given.emplace_back(name);
+  if (std::ranges::count(reading.columns.given, "") > 0) {
+    throw UsageError("--columns has an empty name in '" + options.columns + "'");
+  }
+  if (!options.transform.empty()) {
+    reading.transform = io::to_transform(parse_numbers("--transform", options.transform));
+  }
+  if (!options.origin.empty())
+    reading.transform = chain(reading.transform, origin_shift(options.origin));
+  return reading;
+} catch (const InvalidArgument& error) {
+  throw UsageError(std::string("--transform: ") + error.what());
+}
+
+std::vector<double> parse_numbers(std::string_view flag, std::string_view text) {
+  std::vector<double> numbers;
+  for (const std::string_view item : split(text)) {
+    const auto number = to_number<double>(item);
+    if (!number) throw UsageError(fmt::format("{} has '{}', which is not a number", flag, item));
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+Transform chain(const std::optional<Transform>& first, const Transform& second) {
+  if (!first) return second;
+  const Transform& a = *first;
+  Transform both{};
+  for (std::size_t row = 0; row < 3; ++row) {
+    const double* b = &second[4 * row];
+    for (std::size_t column = 0; column < 4; ++column) {
+      both[4 * row + column] = b[0] * a[column] + b[1] * a[4 + column] + b[2] * a[8 + column];
+    }
+    both[4 * row + 3] += b[3];
+  }
+  return both;
+}
+
+}  // namespace pillarize::cli

@@ -1,0 +1,54 @@
+#include "survey.hpp"
+
+#include "pillarize/inspect.hpp"
+#include "pillarize/voxelizer.hpp"
+
+namespace pillarize::cli {
+namespace {
+
+Result in_layout(const ResolvedSpec& spec, Layout layout, const Frame& frame) {
+  const Spec changes{.layout = layout,
+                     .dtype = ScalarType::float32,
+                     .fixed_shape = false,
+                     .point_map = layout == Layout::dynamic};
+  return Voxelizer(merge(spec.to_spec(), changes), Device::cpu())(frame);
+}
+
+}  // namespace
+
+Points::Points(const ResolvedSpec& spec, const Frame& frame) : width_(spec.fields.size()) {
+  for (const Cloud& cloud : frame.clouds) {
+    std::vector<float> values = read_points(spec, cloud);
+    if (values_.empty()) values_.swap(values);
+    values_.insert(values_.end(), values.begin(), values.end());
+  }
+}
+
+std::vector<Axis> indexed_axes(const ResolvedSpec& spec) {
+  std::vector<Axis> axes;
+  for (std::size_t axis = 0; axis < (spec.clip_z ? 3 : 2); ++axis) {
+    const IndexSteps steps = index_steps(spec, axis, 0);
+    axes.push_back({steps.min, steps.size, spec.grid_size[axis]});
+  }
+  return axes;
+}
+
+Survey survey(const ResolvedSpec& spec, const Frame& frame) {
+  const Result uncapped = in_layout(spec, Layout::dynamic, frame);
+  const Result capped =
+      spec.layout == Layout::dynamic ? uncapped : in_layout(spec, Layout::mean, frame);
+  Survey found{.points = Points(spec, frame),
+               .cell_of_point = uncapped.point_to_pillar.values<std::int32_t>(),
+               .owner = uncapped.point_to_pillar.owner,
+               .stats = capped.stats.front(),
+               .pillars = capped.coords.shape.front()};
+  const auto* coords = uncapped.coords.values<std::int32_t>().data();
+  for (const std::int32_t points : uncapped.num_points.values<std::int32_t>()) {
+    found.cells.push_back(
+        {{coords[3], coords[2], coords[1]}, points, std::ssize(found.cells) < found.pillars});
+    coords += 4;
+  }
+  return found;
+}
+
+}  // namespace pillarize::cli

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "pillarize/cloud.hpp"
+#include "pillarize/result.hpp"
+#include "pillarize/spec.hpp"
+
+namespace pillarize::cli {
+
+/// A frame's points as the voxelizer sees them: a value for each of the spec's fields.
+class Points {
+ public:
+  Points(const ResolvedSpec& spec, const Frame& frame);
+
+  [[nodiscard]] std::size_t size() const { return values_.size() / width_; }
+  const float* operator[](std::size_t point) const { return &values_[point * width_]; }
+
+ private:
+  std::size_t width_;
+  std::vector<float> values_;
+};
+
+/// One axis of the grid, for code that goes through many points.
+struct Axis {
+  /// As the contract rounds them.
+  float min;
+  float size;
+  std::int64_t cells;
+
+  [[nodiscard]] float quotient(float value) const { return (value - min) / size; }
+  /// -1 off the grid.
+  [[nodiscard]] std::int32_t cell(double quotient) const {
+    return quotient >= 0 && quotient < cells ? static_cast<std::int32_t>(quotient) : -1;
+  }
+  [[nodiscard]] bool holds(float value) const { return cell(quotient(value)) >= 0; }
+};
+
+/// x and y, and z if the spec clips it.
+std::vector<Axis> indexed_axes(const ResolvedSpec& spec);
+
+/// What becomes of each point and each occupied cell of a frame, by the library's own account.
+struct Survey {
+  struct Cell {
+    /// x, y, z.
+    std::array<std::int32_t, 3> index;
+    /// All that fall in it, before max_points applies.
+    std::int32_t points;
+    /// Whether it came before max_pillars was reached.
+    bool kept;
+  };
+
+  Points points;
+  /// In order of first appearance.
+  std::vector<Cell> cells{};
+  /// For each point, its place in `cells`, or -1.
+  std::span<const std::int32_t> cell_of_point{};
+  std::shared_ptr<const void> owner{};
+  Stats stats{};
+  std::int64_t pillars = 0;
+};
+
+Survey survey(const ResolvedSpec& spec, const Frame& frame);
+
+/// The points that fell in a cell, before the caps apply.
+inline std::int64_t in_range(const Stats& stats) {
+  return stats.kept + stats.over_max_pillars + stats.over_max_points;
+}
+
+}  // namespace pillarize::cli
