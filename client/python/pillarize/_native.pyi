@@ -116,12 +116,7 @@ class Pending:
 class Client:
     def __init__(self, address: str, spec: Spec, options: ClientOptions, /) -> None: ...
     def call(
-        self,
-        frames: Sequence[Sequence[Cloud]],
-        options: RequestOptions,
-        stream: int,
-        handover: Handover,
-        /,
+        self, frames: Sequence[Sequence[Cloud]], options: RequestOptions, handover: Handover, /
     ) -> _Reply: ...
     def submit(self, frames: Sequence[Sequence[Cloud]], options: RequestOptions, /) -> Pending: ...
 

@@ -63,7 +63,6 @@ class _Request(NamedTuple):
     frames: list[list[_native.Cloud]]
     framework: Framework
     gpu: int | None
-    stream: int
     timeout: float | None
 
 
@@ -179,23 +178,20 @@ class Client:
         """Reads what belongs to the caller's thread, so that any other can make the call."""
         names = self._spec.columns if columns is None else to_names(columns)
         frames, framework, gpu = view_batch(points, names, on_host=True)
-        if gpu is None:
-            return _Request(frames, framework, None, 0, timeout)
-        _cuda.enter()
-        return _Request(frames, framework, gpu, framework.stream(gpu), timeout)
+        if gpu is not None:
+            _cuda.enter()
+        return _Request(frames, framework, gpu, timeout)
 
     def _call(self, request: _Request, stop: _native.Stop | None = None) -> Reply:
-        frames, framework, gpu, stream, timeout = request
+        frames, framework, gpu, timeout = request
         if gpu is not None and self._address.startswith("unix:") and gpu not in self._other_gpus:
             try:
                 options = _native.RequestOptions(timeout, gpu, stop)
-                return self._reply(
-                    self._open().call(frames, options, stream, framework.handover), request
-                )
+                return self._reply(self._open().call(frames, options, framework.handover), request)
             except DeviceUnavailable:
                 self._other_gpus.add(gpu)
         options = _native.RequestOptions(timeout, None, stop)
-        return self._reply(self._open().call(frames, options, stream, framework.handover), request)
+        return self._reply(self._open().call(frames, options, framework.handover), request)
 
     def _submit(
         self, points: Any, columns: Sequence[str] | None, timeout: float | None

@@ -98,12 +98,9 @@ nb::tuple from_reply(const Reply& reply, const Recipient& recipient) {
       nb::make_tuple(seconds(spent.decode), seconds(spent.queue), seconds(spent.compute)));
 }
 
-nb::tuple call(Client& client, Batch batch, RequestOptions options, nb::handle stream,
-               Handover handover) {
-  const Recipient recipient{handover, stream};
-  options.stream = recipient.stream();
+nb::tuple call(Client& client, Batch batch, const RequestOptions& options, Handover handover) {
   const LentPoints points(std::move(batch));
-  return from_reply(without_gil([&] { return client(points.frames(), options); }), recipient);
+  return from_reply(without_gil([&] { return client(points.frames(), options); }), {handover});
 }
 
 Pending submit(Client& client, Batch batch, const RequestOptions& options) {
