@@ -7,6 +7,7 @@
 
 #include "pillarize/compact.hpp"
 #include "pillarize/service_error.hpp"
+#include "proto/spread.hpp"
 
 namespace pillarize::wire {
 namespace {
@@ -182,7 +183,7 @@ Result decode(const v1::VoxelizeReply& header, const TensorPieces& tensors,
   }
   if (device.is_cuda()) wrong("it is compact, but in device memory");
   try {
-    return expand(spec, result, allocator);
+    return expand(spec, result, allocator, spread);
   } catch (const InvalidArgument& error) {
     wrong(error.what());
   }

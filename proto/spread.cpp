@@ -91,7 +91,7 @@ int cores() {
 void spread(std::size_t bytes, const std::function<void(std::size_t, std::size_t)>& work) {
   if (bytes < least_shared_bytes) return work(0, bytes);
   static Helpers& helpers = *new Helpers;
-  const std::shared_ptr<Parts> parts(new Parts{bytes, work});
+  const auto parts = std::make_shared<Parts>(bytes, work);
   helpers.offer(parts);
   parts->work_off();
   while (parts->done < bytes) std::this_thread::yield();

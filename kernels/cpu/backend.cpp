@@ -94,7 +94,7 @@ class CpuBackend final : public Backend {
     share_out(batch, [&](Worker& worker, std::uint32_t frame) {
       const Groups& groups = frames_[frame];
       const Destination& to = destinations_[frame];
-      worker.emitter.write_voxels(plan, groups, to);
+      worker.emitter.write_voxels(plan, groups, to, rows_of(plan.format, groups));
       write_rows(plan, frame, groups, to);
       if (!plan.format.point_map) return;
       const auto row_of = [first = static_cast<std::int32_t>(to.first_row)](std::int32_t pillar) {

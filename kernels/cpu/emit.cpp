@@ -21,8 +21,7 @@ namespace {
 /// Zeroes rows just before their first points arrive, which then find them in the cache.
 class Padder {
  public:
-  explicit Padder(const Job& job)
-      : voxels_(job.voxels), row_bytes_(job.zeroed ? 0 : job.plan.format.row_bytes) {}
+  explicit Padder(const Job& job) : voxels_(job.voxels), row_bytes_(job.plan.format.row_bytes) {}
 
   void operator()(Placements run) {
     const auto last_opened =
@@ -219,12 +218,17 @@ void write_channels(const Job& job, Scratch<float>& scratch) {
 
 }  // namespace
 
-void Emitter::write_voxels(const Plan& plan, const Groups& groups, const Destination& to) {
+void Emitter::write_voxels(const Plan& plan, const Groups& groups, const Destination& to,
+                           std::size_t rows) {
   const Format& format = plan.format;
+  if (rows > groups.pillars) {
+    std::memset(to.buffers.voxels.data() + (to.first_row + groups.pillars) * format.row_bytes, 0,
+                (rows - groups.pillars) * format.row_bytes);
+  }
   if (groups.pillars == 0 || format.rows == Rows::none) return;
   const std::size_t offset = format.rows == Rows::points ? to.first_kept * format.slot_bytes
                                                          : to.first_row * format.row_bytes;
-  const Job job{plan, groups, to.buffers.voxels.data() + offset, to.zeroed};
+  const Job job{plan, groups, to.buffers.voxels.data() + offset};
   if (format.rows == Rows::points) {
     write_points(job, offsets_);
   } else if (format.rows == Rows::mean) {
@@ -253,9 +257,6 @@ void write_rows(const Plan& plan, std::uint32_t frame, const Groups& groups,
   const std::size_t unused = format.max_pillars - groups.pillars;
   std::fill_n(coords, 4 * unused, -1);
   std::fill_n(counts, unused, 0);
-  if (to.zeroed) return;
-  std::memset(out.voxels.data() + (to.first_row + groups.pillars) * format.row_bytes, 0,
-              unused * format.row_bytes);
 }
 
 }  // namespace pillarize::cpu

@@ -10,17 +10,19 @@
 
 namespace pillarize::cpu {
 
+inline std::size_t rows_of(const Format& format, const Groups& groups) {
+  return format.fixed_shape ? format.max_pillars : groups.pillars;
+}
+
 /// Where a frame's part of the result starts.
 struct Destination {
   const Buffers& buffers;
   std::size_t first_row = 0;
   std::size_t first_kept = 0;
-  /// Whether the buffers hold only zeros, so that padding need not be written.
-  bool zeroed = false;
 
   /// Moves on to the frame after this one.
   void skip(const Format& format, const Groups& groups) {
-    first_row += format.fixed_shape ? format.max_pillars : groups.pillars;
+    first_row += rows_of(format, groups);
     first_kept += groups.stats.kept;
   }
 };
@@ -29,8 +31,9 @@ struct Destination {
 /// memory that another process can change. One thread uses it at a time.
 class Emitter {
  public:
-  /// Writes the frame's rows of `voxels`, but for unused ones.
-  void write_voxels(const Plan& plan, const Groups& groups, const Destination& to);
+  /// Writes that many rows of `voxels`: one for each pillar, and then zeros.
+  void write_voxels(const Plan& plan, const Groups& groups, const Destination& to,
+                    std::size_t rows);
 
   [[nodiscard]] std::size_t bytes() const { return per_pillar_.bytes() + offsets_.bytes(); }
 
@@ -39,7 +42,7 @@ class Emitter {
   Scratch<std::uint32_t> offsets_;
 };
 
-/// Writes the frame's coords and counts, and any unused rows.
+/// Writes the frame's coords and counts, those of unused rows too.
 void write_rows(const Plan& plan, std::uint32_t frame, const Groups& groups, const Destination& to);
 
 }  // namespace pillarize::cpu

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
+#include <numeric>
 
 #include "core/extent.hpp"
 #include "core/float_mode.hpp"
@@ -96,6 +97,46 @@ void place_in_order(cpu::Groups& groups) {
   }
 }
 
+/// One frame's rows of `voxels`. Threads may write different ones at once.
+struct FrameVoxels {
+  const Plan& plan;
+  const cpu::Groups& groups;
+  /// The frame's part of the compact `voxels`, and the kept points before each pillar and the end.
+  const std::byte* compact;
+  const std::uint32_t* starts;
+  const cpu::Destination& to;
+
+  void write(std::size_t first, std::size_t end) const {
+    const Format& format = plan.format;
+    const std::uint32_t first_pillar = std::min<std::size_t>(first, groups.pillars);
+    const std::uint32_t pillars = std::min<std::size_t>(end, groups.pillars) - first_pillar;
+    if (format.rows == Rows::mean) {
+      std::byte* rows = to.buffers.voxels.data() + to.first_row * format.row_bytes;
+      std::fill(
+          std::copy_n(compact + std::size_t{first_pillar} * format.row_bytes,
+                      std::size_t{pillars} * format.row_bytes, rows + first * format.row_bytes),
+          rows + end * format.row_bytes, std::byte{0});
+      return;
+    }
+    const DefaultFloatMode mode;
+    thread_local cpu::Scratch<cpu::Placement> placements;
+    thread_local cpu::Emitter emitter;
+    const std::size_t first_kept = starts[first_pillar];
+    const std::uint32_t kept = starts[first_pillar + pillars] - first_kept;
+    cpu::PlainCloud points{reinterpret_cast<const float*>(compact) + first_kept * format.fields,
+                           format.fields, 0, kept};
+    cpu::Groups part{{&points, 1},
+                     placements.reserve(kept + placement_step),
+                     groups.keys + first_pillar,
+                     groups.counts + first_pillar,
+                     nullptr,
+                     pillars,
+                     {.kept = kept}};
+    place_in_order(part);
+    emitter.write_voxels(plan, part, {to.buffers, to.first_row + first}, end - first);
+  }
+};
+
 Block allocate_indices(std::size_t bytes) {
   constexpr std::align_val_t alignment{256};
   return {static_cast<std::byte*>(operator new(bytes, alignment)),
@@ -114,7 +155,7 @@ void write_map(std::span<const std::int32_t> map, std::uint32_t pillars, std::ui
 }  // namespace
 
 Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& allocator,
-              bool zeroed) {
+              const Spreader& spread) {
   const DefaultFloatMode mode;
   const Plan plan = make_plan(spec);
   const Format& format = plan.format;
@@ -126,37 +167,33 @@ Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& 
   const Buffers& out = storage.buffers;
 
   // Kept from call to call, because fresh pages would cost more than the work.
-  thread_local cpu::Scratch<cpu::Placement> placements;
   thread_local cpu::Scratch<std::uint64_t> keys;
   thread_local cpu::Scratch<std::uint32_t> counts;
-  thread_local cpu::Emitter emitter;
-  const bool has_slots = format.rows == Rows::slots;
+  thread_local cpu::Scratch<std::uint32_t> starts;
   cpu::Destination from{out};
-  cpu::Destination to{.buffers = out, .zeroed = zeroed};
+  cpu::Destination to{out};
   std::size_t first_point = 0;
 
   for (std::uint32_t frame = 0; frame < extent.frames; ++frame) {
     const Stats& stats = compact.stats[frame];
     const std::uint32_t pillars = std::min<std::int64_t>(stats.pillars_found, format.max_pillars);
-    cpu::Groups groups{{},
-                       placements.reserve(has_slots ? stats.kept + placement_step : 0),
-                       keys.reserve(pillars),
-                       counts.reserve(pillars),
-                       nullptr,
-                       pillars,
-                       stats};
+    cpu::Groups groups{{},      nullptr, keys.reserve(pillars), counts.reserve(pillars), nullptr,
+                       pillars, stats};
     read_groups(plan, compact, frame, from, groups);
     cpu::write_rows(plan, frame, groups, to);
-    if (has_slots) {
-      cpu::PlainCloud kept{compact.voxels.values<float>().data() + from.first_kept * format.fields,
-                           format.fields, 0, static_cast<std::uint32_t>(stats.kept)};
-      groups.clouds = {&kept, 1};
-      place_in_order(groups);
-      emitter.write_voxels(plan, groups, to);
-    } else if (format.rows == Rows::mean) {
-      std::copy_n(compact.voxels.bytes().data() + from.first_row * format.row_bytes,
-                  std::size_t{pillars} * format.row_bytes,
-                  out.voxels.data() + to.first_row * format.row_bytes);
+    if (format.rows != Rows::none) {
+      std::uint32_t* const kept_before = starts.reserve(pillars + 1);
+      kept_before[0] = 0;
+      std::partial_sum(groups.counts, groups.counts + pillars, kept_before + 1);
+      const std::size_t offset = format.rows == Rows::mean ? from.first_row * format.row_bytes
+                                                           : from.first_kept * packed.slot_bytes;
+      const FrameVoxels voxels{plan, groups, compact.voxels.bytes().data() + offset, kept_before,
+                               to};
+      const auto write = [&](std::size_t start, std::size_t size) {
+        voxels.write(start / format.row_bytes, (start + size) / format.row_bytes);
+      };
+      const std::size_t bytes = cpu::rows_of(format, groups) * format.row_bytes;
+      spread ? spread(bytes, write) : write(0, bytes);
     }
     if (format.point_map) {
       write_map(compact.point_to_pillar.values<std::int32_t>().subspan(first_point, stats.points),

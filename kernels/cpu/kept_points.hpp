@@ -23,7 +23,6 @@ struct Job {
   const Plan& plan;
   const Groups& groups;
   std::byte* voxels;
-  bool zeroed;
 
   /// Calls `visit(cloud, placements)` on runs of one cloud's kept points that fit a Stage.
   template <typename Visit>

@@ -21,9 +21,14 @@ Block poisoned(std::size_t bytes) {
 
 Result owning(Voxelizer& voxelizer, std::span<const Frame> frames) { return voxelizer(frames); }
 
+/// Parts that end anywhere in a row, last first.
+void in_parts(std::size_t bytes, const std::function<void(std::size_t, std::size_t)>& work) {
+  for (std::size_t end = bytes; end > 0; end = end * 2 / 3) work(end * 2 / 3, end - end * 2 / 3);
+}
+
 Result compact(Voxelizer& voxelizer, std::span<const Frame> frames) {
   return expand(voxelizer.spec(), voxelizer(frames, {.allocator = poisoned, .compact = true}),
-                poisoned);
+                poisoned, in_parts);
 }
 
 Result resident(Voxelizer& voxelizer, std::span<const Frame> frames) {

@@ -1,12 +1,17 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 
 #include "pillarize/memory.hpp"
 #include "pillarize/result.hpp"
 #include "pillarize/spec.hpp"
 
 namespace pillarize {
+
+/// Calls `work` on parts that together make up `bytes`, on any threads, and waits for them.
+using Spreader = std::function<void(
+    std::size_t bytes, const std::function<void(std::size_t offset, std::size_t size)>& work)>;
 
 /// Restores, on the CPU, the very result that a call without CallOptions::compact gives.
 ///
@@ -18,9 +23,8 @@ namespace pillarize {
 /// first, and a mismatch is an InvalidArgument. Each tensor's `data` must hold what its shape says,
 /// aligned for its type. The result shares no memory with it.
 ///
-/// The allocator supplies the block for `voxels`. With `zeroed`, that holds only zeros, so padding
-/// need not be written.
+/// The allocator supplies the block for `voxels`. `spread` may share out the writing of it.
 Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& allocator,
-              bool zeroed = false);
+              const Spreader& spread = {});
 
 }  // namespace pillarize
