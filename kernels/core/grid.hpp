@@ -46,6 +46,8 @@ struct Grid {
   /// A cell's key is its indices side by side, x in the lowest bits.
   std::uint32_t y_shift, z_shift, key_bits;
   bool clip_z;
+  /// Random, so that nobody can choose points whose cells collide. It decides no value.
+  std::uint64_t hash_seed;
 
   /// Sets `cell` if the point is inside.
   PILLARIZE_PORTABLE Fate locate(Point point, bool too_close, Cell& cell) const {
@@ -73,17 +75,17 @@ struct Grid {
             static_cast<std::uint32_t>(key >> z_shift) & ((1U << (key_bits - z_shift)) - 1)};
   }
 
+  /// Where a key starts its search in a hashed table of `slots` slots.
+  PILLARIZE_PORTABLE std::uint32_t home_slot(std::uint64_t of_key, std::uint32_t slots) const {
+    std::uint64_t mixed = (of_key ^ hash_seed) * 0x9E3779B97F4A7C15U;
+    // One multiplication leaves the regular strides of a grid in clusters.
+    mixed = (mixed ^ mixed >> 32U) * 0xD6E8FEB86659FD93U;
+    return static_cast<std::uint32_t>((mixed >> 32U) * slots >> 32U);
+  }
+
   PILLARIZE_PORTABLE Point centre(Cell cell) const {
     return {x.centre(cell.x), y.centre(cell.y), z.centre(cell.z)};
   }
 };
-
-/// Where a key starts its search in a hashed table of `slots` slots.
-PILLARIZE_PORTABLE std::uint32_t home_slot(std::uint64_t key, std::uint32_t slots) {
-  std::uint64_t mixed = key * 0x9E3779B97F4A7C15U;
-  // One multiplication leaves the regular strides of a grid in clusters.
-  mixed = (mixed ^ mixed >> 32U) * 0xD6E8FEB86659FD93U;
-  return static_cast<std::uint32_t>((mixed >> 32U) * slots >> 32U);
-}
 
 }  // namespace pillarize

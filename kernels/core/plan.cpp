@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <random>
 #include <ranges>
 
 #include "core/channels.hpp"
@@ -32,6 +33,14 @@ std::uint8_t plane_of(const std::string& channel, const std::vector<std::string>
   return fields.size() + (std::ranges::find(derived_names, channel) - derived_names.begin());
 }
 
+std::uint64_t process_seed() {
+  static const std::uint64_t seed = [] {
+    std::random_device source;
+    return std::uniform_int_distribution<std::uint64_t>()(source);
+  }();
+  return seed;
+}
+
 Rows rows_of(const ResolvedSpec& spec, bool compact) {
   if (spec.layout == Layout::dynamic) return Rows::none;
   if (spec.layout == Layout::mean) return Rows::mean;
@@ -50,7 +59,8 @@ Grid make_grid(const ResolvedSpec& spec) {
           .y_shift = y_shift,
           .z_shift = z_shift,
           .key_bits = z_shift + index_bits(spec.grid_size[2]),
-          .clip_z = spec.clip_z};
+          .clip_z = spec.clip_z,
+          .hash_seed = process_seed()};
 }
 
 Plan make_plan(const ResolvedSpec& spec, bool compact) {

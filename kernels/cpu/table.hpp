@@ -59,7 +59,7 @@ class HashedTable {
     for (std::uint32_t run = 0; run < count; ++run) {
       const std::uint32_t hit = runs.start[run];
       keys_[run] = sizeof(Key) == 4 ? x[hit] : grid_.key({x[hit], y[hit], z[hit]});
-      places_[run] = home_slot(keys_[run], size);
+      places_[run] = grid_.home_slot(keys_[run], size);
       __builtin_prefetch(slots + places_[run], 1);
       waiting[run] = run;
     }
@@ -87,7 +87,7 @@ class HashedTable {
   }
 
  private:
-  const Grid& grid_;
+  Grid grid_;
   std::span<HashedSlot<Key>> slots_;
   std::array<Key, chunk_points> keys_;
   std::array<std::uint32_t, chunk_points> places_;

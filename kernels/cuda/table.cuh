@@ -21,7 +21,7 @@ __device__ __forceinline__ std::uint32_t permute(const Grid& grid, std::uint32_t
 __device__ __forceinline__ std::uint32_t claim_slot(const Launch& launch, std::uint64_t key) {
   if (launch.keys == nullptr) return permute(launch.grid, key, scatter_factor);
   auto* keys = reinterpret_cast<unsigned long long*>(launch.keys);
-  for (std::uint32_t slot = home_slot(key, launch.slots);;) {
+  for (std::uint32_t slot = launch.grid.home_slot(key, launch.slots);;) {
     const std::uint64_t held = atomicCAS(keys + slot, 0, key + 1);
     if (held == 0 || held == key + 1) return slot;
     slot = slot + 1 == launch.slots ? 0 : slot + 1;
