@@ -22,6 +22,9 @@ class Framework:
         dtype = array.dtype
         if dtype.kind not in "fiu" or dtype.itemsize > 8:
             raise InvalidArgument(f"arrays must hold integers or floats to 64 bits, not {dtype}")
+        if not array.flags.c_contiguous and array.ndim == 2 and array.strides[1] == dtype.itemsize:
+            # As in points[:, :4]. NumPy copies whole rows several times faster than their values.
+            array = np.asarray(array).view(f"V{array[0].nbytes}").copy().view(dtype)
         return np.asarray(array, None if dtype.isnative else dtype.newbyteorder(), order="C")
 
     def stream(self, gpu: int) -> int:
