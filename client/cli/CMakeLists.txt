@@ -4,12 +4,13 @@ find_package(nlohmann_json REQUIRED)
 find_package(PCL 1.13 REQUIRED QUIET COMPONENTS common)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(cairo REQUIRED IMPORTED_TARGET cairo)
+pkg_check_modules(cairo REQUIRED IMPORTED_TARGET cairo libpng)
 # Asking PCL's package for this component would also search for VTK, Qt and MPI.
 find_library(PCL_IO_FILE pcl_io HINTS ${PCL_LIBRARY_DIRS} REQUIRED)
 
 # What the program, its modules and the fuzzers share.
 add_library(pillarize_cli_parts STATIC
+  input/clouds.cpp
   input/frames.cpp
   input/search.cpp
   input/sensor/lines.cpp
@@ -19,11 +20,10 @@ add_library(pillarize_cli_parts STATIC
   input/settings.cpp
   report/advice.cpp
   report/console.cpp
-  report/numbers.cpp
   report/survey.cpp)
 pillarize_target(pillarize_cli_parts)
 target_include_directories(pillarize_cli_parts PUBLIC .)
-target_link_libraries(pillarize_cli_parts PUBLIC pillarize::io fmt::fmt)
+target_link_libraries(pillarize_cli_parts PUBLIC pillarize::io fmt::fmt Threads::Threads)
 # g++ 13 warns falsely of the code with which fmt 9 formats floats.
 target_compile_options(pillarize_cli_parts PUBLIC -Wno-array-bounds)
 
@@ -46,7 +46,7 @@ add_executable(pillarize_cli
 pillarize_target(pillarize_cli)
 set_target_properties(pillarize_cli PROPERTIES OUTPUT_NAME pillarize)
 target_link_libraries(pillarize_cli PRIVATE pillarize_cli_parts
-  CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+  CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 set_property(SOURCE arguments.cpp PROPERTY COMPILE_DEFINITIONS
   PILLARIZE_CLI_VERSION="${PROJECT_VERSION}")
 # These run once, and the optimiser would triple their build time.

@@ -39,4 +39,12 @@ std::vector<float> read_points(const ResolvedSpec& spec, const Cloud& cloud) {
   return values;
 }
 
+void load_numbers(const std::byte* first, std::size_t step, ScalarType type,
+                  std::span<double> numbers) {
+  const DefaultFloatMode mode;
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    numbers[i] = read_as<double>(first + i * step, {.type = type}, false);
+  }
+}
+
 }  // namespace pillarize

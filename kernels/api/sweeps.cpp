@@ -13,19 +13,6 @@ namespace {
 
 constexpr std::size_t at(std::size_t row, std::size_t column) { return 4 * row + column; }
 
-/// `first`, then `second`.
-Transform compose(const Transform& second, const Transform& first) {
-  Transform product{};
-  for (std::size_t row = 0; row < 3; ++row) {
-    for (std::size_t column = 0; column < 4; ++column) {
-      double& sum = product[at(row, column)];
-      for (std::size_t k = 0; k < 3; ++k) sum += second[at(row, k)] * first[at(k, column)];
-    }
-    product[at(row, 3)] += second[at(row, 3)];
-  }
-  return product;
-}
-
 /// The inverse of a rigid pose's rotation, without its translation.
 Transform inverse_rotation(const Transform& pose) {
   Transform transposed{};
@@ -70,6 +57,19 @@ Transform make_pose(const std::array<double, 4>& rotation, const std::array<doub
   return {1 - s * (y * y + z * z), s * (x * y - w * z),     s * (x * z + w * y),     position[0],
           s * (x * y + w * z),     1 - s * (x * x + z * z), s * (y * z - w * x),     position[1],
           s * (x * z - w * y),     s * (y * z + w * x),     1 - s * (x * x + y * y), position[2]};
+}
+
+Transform compose(const Transform& second, const Transform& first) {
+  const DefaultFloatMode mode;
+  Transform product{};
+  for (std::size_t row = 0; row < 3; ++row) {
+    for (std::size_t column = 0; column < 4; ++column) {
+      double& sum = product[at(row, column)];
+      for (std::size_t k = 0; k < 3; ++k) sum += second[at(row, k)] * first[at(k, column)];
+    }
+    product[at(row, 3)] += second[at(row, 3)];
+  }
+  return product;
 }
 
 Sweeps::Sweeps(std::size_t count) : count_(count) {

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cli_support import (
+    KITTI,
     assert_equals_oracle,
     assert_golden,
     golden_rows,
@@ -17,6 +18,8 @@ from cli_support import (
     write,
 )
 from sample_files import XYZI, pcd, ply, records, samples, saved, scan
+
+import oracle
 
 POINTS = scan(300)
 POINTS[:, 3] = np.arange(300) % 128
@@ -110,6 +113,14 @@ def test_how_a_file_was_saved_changes_nothing(writer, encoding):
         assert_reads_as_points(name, clean[:-1] + b" \0\x1a")
         assert_reads_as_points(name, clean.replace(b"\n", b"\r\n \r\n  "))
         assert_reads_as_points(name, clean.replace(b"\n", b" \n\n").replace(b" ", b"\t "))
+
+
+def test_a_long_text_is_read_whole_and_in_order():
+    points = scan(9001)
+    text = pcd(records(points), "ascii").replace(b"7\n", b"7\n\n")
+    out = voxelize(write("long.pcd", text), "--preset=kitti", "--point-map")
+    assert_equals_oracle(out, points)
+    assert (out["point_to_pillar"] == oracle.voxelize(points, KITTI).point_to_pillar).all()
 
 
 def test_a_locale_with_decimal_commas_changes_nothing():

@@ -7,11 +7,11 @@
 
 #include "input/frames.hpp"
 #include "input/search.hpp"
+#include "pillarize/inspect.hpp"
 #include "pillarize/io/config.hpp"
 #include "pillarize/io/npz.hpp"
 #include "report/console.hpp"
 #include "report/json.hpp"
-#include "report/numbers.hpp"
 #include "report/survey.hpp"
 
 namespace pillarize::cli {

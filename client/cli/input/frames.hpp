@@ -1,11 +1,9 @@
 #pragma once
 
 #include <filesystem>
-#include <string>
 #include <vector>
 
-#include "pillarize/cloud.hpp"
-#include "pillarize/io/file.hpp"
+#include "clouds.hpp"
 #include "pillarize/io/frame_file.hpp"
 #include "settings.hpp"
 
@@ -13,11 +11,6 @@ namespace pillarize::cli {
 
 /// The bytes of one frame: a point cloud, or a frame file and the clouds that it lists.
 struct Input {
-  struct File {
-    std::filesystem::path path;
-    io::Bytes bytes;
-  };
-
   /// The file that was named, then each listed cloud.
   std::vector<File> files;
   /// Empty unless the first file is a frame file.

@@ -7,6 +7,7 @@
 
 #include "pillarize/io/config.hpp"
 #include "pillarize/io/frame_file.hpp"
+#include "pillarize/sweeps.hpp"
 #include "pillarize/text.hpp"
 #include "report/console.hpp"
 
@@ -67,8 +68,10 @@ Reading settle_reading(const SpecOptions& options) try {
   if (!options.transform.empty()) {
     reading.transform = io::to_transform(parse_numbers("--transform", options.transform));
   }
-  if (!options.origin.empty())
-    reading.transform = chain(reading.transform, origin_shift(options.origin));
+  if (!options.origin.empty()) {
+    const Transform shift = origin_shift(options.origin);
+    reading.transform = reading.transform ? compose(shift, *reading.transform) : shift;
+  }
   return reading;
 } catch (const InvalidArgument& error) {
   throw UsageError(std::string("--transform: ") + error.what());
@@ -82,20 +85,6 @@ std::vector<double> parse_numbers(std::string_view flag, std::string_view text) 
     numbers.push_back(*number);
   }
   return numbers;
-}
-
-Transform chain(const std::optional<Transform>& first, const Transform& second) {
-  if (!first) return second;
-  const Transform& a = *first;
-  Transform both{};
-  for (std::size_t row = 0; row < 3; ++row) {
-    const double* b = &second[4 * row];
-    for (std::size_t column = 0; column < 4; ++column) {
-      both[4 * row + column] = b[0] * a[column] + b[1] * a[4 + column] + b[2] * a[8 + column];
-    }
-    both[4 * row + 3] += b[3];
-  }
-  return both;
 }
 
 }  // namespace pillarize::cli

@@ -37,7 +37,4 @@ Reading settle_reading(const SpecOptions& options);
 /// The comma-separated numbers of a flag. Throws UsageError.
 std::vector<double> parse_numbers(std::string_view flag, std::string_view text);
 
-/// The transform that applies `first`, if there is one, and then `second`.
-Transform chain(const std::optional<Transform>& first, const Transform& second);
-
 }  // namespace pillarize::cli

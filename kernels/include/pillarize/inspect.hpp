@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include "pillarize/cloud.hpp"
@@ -25,5 +26,9 @@ IndexSteps index_steps(const ResolvedSpec& spec, std::size_t axis, float value);
 
 /// A host cloud as the voxelizer sees it, [points, spec.fields]: transformed, scaled and filled.
 std::vector<float> read_points(const ResolvedSpec& spec, const Cloud& cloud);
+
+/// Fills `numbers` from host values that lie `step` bytes apart, and need not be aligned.
+void load_numbers(const std::byte* first, std::size_t step, ScalarType type,
+                  std::span<double> numbers);
 
 }  // namespace pillarize

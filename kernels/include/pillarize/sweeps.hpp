@@ -12,6 +12,9 @@ namespace pillarize {
 /// The pose with this rotation, a quaternion (w, x, y, z) of any length, and this position.
 Transform make_pose(const std::array<double, 4>& rotation, const std::array<double, 3>& position);
 
+/// The transform that applies `first`, and then `second`.
+Transform compose(const Transform& second, const Transform& first);
+
 /// Keeps a sensor's last sweeps, and brings them into the coordinates of the newest.
 class Sweeps {
  public:

@@ -7,12 +7,12 @@
 
 #include "differences.hpp"
 #include "options.hpp"
+#include "pillarize/inspect.hpp"
 #include "pillarize/io/npy.hpp"
 #include "pillarize/io/npz.hpp"
 #include "pillarize/text.hpp"
 #include "report/console.hpp"
 #include "report/json.hpp"
-#include "report/numbers.hpp"
 
 namespace pillarize::cli {
 namespace {
@@ -73,14 +73,15 @@ class Reference {
 };
 
 /// OpenPCDet and Autoware keep whole numbers in floats.
-std::int64_t whole(const Tensor& tensor, std::size_t element) {
-  double value = 0;
-  load_numbers(&tensor.bytes()[element * size_of(tensor.type)], 0, tensor.type, {&value, 1});
-  if (value != std::trunc(value) || std::abs(value) > 0x1p53) {
+std::vector<std::int64_t> whole_numbers(const Tensor& tensor, std::size_t count) {
+  std::vector<double> values(tensor.present() ? count : 0);
+  load_numbers(tensor.bytes().data(), size_of(tensor.type), tensor.type, values);
+  for (const double value : values) {
+    if (value == std::trunc(value) && std::abs(value) <= 0x1p53) continue;
     throw InvalidArgument(
         fmt::format("the reference has {} where a cell or a count belongs", value));
   }
-  return static_cast<std::int64_t>(value);
+  return {values.begin(), values.end()};
 }
 
 void check_shapes(const Result& tensors) {
@@ -106,15 +107,17 @@ Pillars to_pillars(const Result& tensors, bool xyz) {
   std::int64_t rows = tensors.coords.shape[0];
   const std::int64_t width = tensors.coords.shape[1];
   // Past its pillar count, a fixed buffer may hold rows of earlier frames.
-  if (tensors.num_pillars.present() && tensors.num_pillars.size() == 1)
-    rows = std::min(rows, whole(tensors.num_pillars, 0));
+  if (tensors.num_pillars.present() && tensors.num_pillars.size() == 1) {
+    rows = std::clamp<std::int64_t>(whole_numbers(tensors.num_pillars, 1).front(), 0, rows);
+  }
+  const auto coords = whole_numbers(tensors.coords, rows * width);
+  const auto sizes = whole_numbers(tensors.num_points, rows);
   Pillars pillars{.voxels = tensors.voxels, .stats = tensors.stats};
   for (std::int64_t number = 0; number < rows; ++number) {
     Pillars::Row row{.number = number, .cell = {}};
-    for (std::int64_t i = 0; i < width; ++i)
-      row.cell[4 - width + i] = whole(tensors.coords, number * width + i);
+    std::copy_n(&coords[number * width], width, row.cell.end() - width);
     if (xyz) std::swap(row.cell[1], row.cell[3]);
-    if (tensors.num_points.present()) row.points = whole(tensors.num_points, number);
+    if (!sizes.empty()) row.points = sizes[number];
     if (row.points != 0 && row.cell[3] >= 0) pillars.rows.push_back(row);
   }
   return pillars;

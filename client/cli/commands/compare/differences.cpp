@@ -10,8 +10,8 @@
 #include <numeric>
 #include <set>
 
+#include "pillarize/inspect.hpp"
 #include "report/console.hpp"
-#include "report/numbers.hpp"
 
 namespace pillarize::cli {
 namespace {

@@ -1,6 +1,7 @@
 #include "drawing.hpp"
 
 #include <cairo.h>
+#include <png.h>
 
 #include <algorithm>
 #include <array>
@@ -12,10 +13,12 @@
 namespace pillarize::cli {
 namespace {
 
+constexpr Colour opaque = 0xff000000;
+
 double channel(Colour colour, unsigned shift) { return (colour >> shift) & 0xffU; }
 
 cairo_t* new_canvas(int width, int height) {
-  cairo_surface_t* surface = cairo_image_surface_create(CAIRO_FORMAT_RGB24, width, height);
+  cairo_surface_t* surface = cairo_image_surface_create(CAIRO_FORMAT_ARGB32, width, height);
   cairo_t* cairo = cairo_create(surface);
   cairo_surface_destroy(surface);
   return cairo;
@@ -50,7 +53,7 @@ void Drawing::use(Colour colour) {
                        channel(colour, 0) / 255);
 }
 
-// There is a box for each point, and Cairo's own fill takes twenty times as long.
+// There is a box for each point, and Cairo's own fill is made for a few large shapes.
 void Drawing::fill(const Box& box, Colour colour) {
   cairo_surface_t* surface = cairo_get_target(cairo_.get());
   const auto covered = [](double from, double to, double limit) {
@@ -65,7 +68,7 @@ void Drawing::fill(const Box& box, Colour colour) {
   cairo_surface_flush(surface);
   auto* pixels = reinterpret_cast<Colour*>(cairo_image_surface_get_data(surface));
   for (std::ptrdiff_t row = top; row < bottom; ++row) {
-    std::fill(pixels + row * width + left, pixels + row * width + right, colour);
+    std::fill(pixels + row * width + left, pixels + row * width + right, colour | opaque);
   }
   cairo_surface_mark_dirty(surface);
 }
@@ -100,20 +103,23 @@ void Drawing::text(double x, double y, const std::string& words, const Lettering
   cairo_new_path(cairo);
 }
 
+// Cairo's own writer has no fast setting.
 std::string Drawing::png() const {
-  std::string file;
-  const auto append = [](void* to, const unsigned char* bytes, unsigned count) {
-    static_cast<std::string*>(to)->append(bytes, bytes + count);
-    return CAIRO_STATUS_SUCCESS;
-  };
-  cairo_status_t status = cairo_status(cairo_.get());
-  if (status == CAIRO_STATUS_SUCCESS) {
-    status = cairo_surface_write_to_png_stream(cairo_get_target(cairo_.get()), append, &file);
+  cairo_surface_t* surface = cairo_get_target(cairo_.get());
+  cairo_surface_flush(surface);
+  png_image image{.version = PNG_IMAGE_VERSION,
+                  .width = static_cast<png_uint_32>(cairo_image_surface_get_width(surface)),
+                  .height = static_cast<png_uint_32>(cairo_image_surface_get_height(surface)),
+                  .format = PNG_FORMAT_BGRA,
+                  .flags = PNG_IMAGE_FLAG_FAST};
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
+  const auto file = std::make_unique_for_overwrite<char[]>(size);
+  if (cairo_status(cairo_.get()) != CAIRO_STATUS_SUCCESS ||
+      png_image_write_to_memory(&image, file.get(), &size, 0, cairo_image_surface_get_data(surface),
+                                0, nullptr) == 0) {
+    throw ResourceExhausted("there is no memory for the picture");
   }
-  if (status != CAIRO_STATUS_SUCCESS) {
-    throw Error(std::string("cannot draw the picture: ") + cairo_status_to_string(status));
-  }
-  return file;
+  return {file.get(), size};
 }
 
 Colour ramp(double position) {

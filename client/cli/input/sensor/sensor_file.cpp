@@ -1,8 +1,11 @@
 #include "sensor_file.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <future>
+#include <thread>
 
 #include "module.hpp"
 #include "pillarize/error.hpp"
@@ -53,6 +56,35 @@ io::Bytes plain_points(const SensorFile& file, const io::Bytes& bytes, const All
   io::Bytes copy = io::allocate(body.size(), allocator);
   std::memcpy(copy.data.data(), body.data(), body.size());
   return copy;
+}
+
+/// PCL takes most of a microsecond for each point of a text, so the cores share the lines.
+io::Bytes decode_text(const SensorFile& file, const Allocator& allocator) {
+  constexpr std::size_t least_share = 4096;
+  const std::size_t cores = std::max(std::thread::hardware_concurrency(), 1U);
+  const std::size_t share = std::max(file.points / cores + 1, least_share);
+  io::Bytes all = io::allocate(file.points * file.point_step(), allocator);
+  std::vector<std::future<void>> workers;
+  Lines lines(file.body);
+  for (std::size_t first = 0; first < file.points; first += share) {
+    const SensorFile part{.fields = file.fields,
+                          .points = std::min(share, file.points - first),
+                          .body = lines.rest()};
+    workers.push_back(
+        std::async(std::launch::async, [part, to = &all.data[first * file.point_step()]] {
+          std::ranges::copy(load<PclDecoder>().decode(part).data, to);
+        }));
+    for (std::size_t i = 0; i < part.points; ++i) lines.next_line();
+  }
+  for (auto& worker : workers) worker.get();
+  return all;
+}
+
+io::Bytes points_of(const SensorFile& file, const io::Bytes& bytes, const Allocator& allocator) {
+  if (file.points == 0) return {};
+  if (file.encoding == SensorFile::Encoding::binary) return plain_points(file, bytes, allocator);
+  if (file.encoding == SensorFile::Encoding::text) return decode_text(file, allocator);
+  return load<PclDecoder>().decode(file);
 }
 
 }  // namespace
@@ -117,10 +149,7 @@ Cloud to_cloud(const SensorFile& file, const io::Bytes& bytes, const Allocator& 
     if (field.usable()) cloud.fields.push_back({field.name, offset, field.type});
     cloud.point_step += field.bytes();
   }
-  if (file.points == 0) return cloud;
-  const io::Bytes points = file.encoding == SensorFile::Encoding::binary
-                               ? plain_points(file, bytes, allocator)
-                               : load<PclDecoder>().decode(file);
+  const io::Bytes points = points_of(file, bytes, allocator);
   cloud.data = points.data;
   cloud.owner = points.owner;
   return cloud;
