@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <ranges>
 #include <type_traits>
 #include <utility>
@@ -35,7 +36,11 @@ Number parse_number(std::string_view text, std::string_view kind) {
 void parse(std::string_view text, std::string& value) { value = text; }
 
 void parse(std::string_view text, std::int64_t& value) {
-  value = parse_number<std::int64_t>(text, "a whole number");
+  // Configs written by Python or a spreadsheet have 20.0 and 4e4.
+  const double real = to_number<double>(text).value_or(NAN);
+  const bool is_whole = std::abs(real) < 0x1p53 && real == std::trunc(real);
+  value = is_whole ? static_cast<std::int64_t>(real)
+                   : parse_number<std::int64_t>(text, "a whole number");
 }
 
 void parse(std::string_view text, double& value) {

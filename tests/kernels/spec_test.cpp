@@ -41,6 +41,13 @@ TEST(Spec, OneLayerPresetsStayOneLayer) {
   EXPECT_EQ(resolve({.preset = "kitti-voxel", .range = {{0, 0, 0, 1, 1, 1}}}).grid_size[2], 10);
 }
 
+TEST(Spec, WholeNumbersMayBeWrittenAsFloats) {
+  Spec spec;
+  set_key(spec, "max_points", "20.0");
+  set_key(spec, "max_pillars", "4e4");
+  EXPECT_EQ(spec, (Spec{.max_points = 20, .max_pillars = 40'000}));
+}
+
 TEST(Spec, LayoutsAreListsOfChannels) {
   EXPECT_THAT(kitti_with({{"layout", "mmdet3d-legacy"}}).channels,
               ElementsAre("dc_x", "dc_y", "dc_z", "intensity", "dm_x", "dm_y", "dm_z", "dc_x",
@@ -79,7 +86,7 @@ TEST(Spec, RefusalsNameTheKeyAndTheValue) {
       {{{"max_pillars", "-1"}}, "max_pillars: -1"},
       {{{"max_pionts", "32"}},
        "unknown key 'max_pionts' (set to '32'); the keys are preset, range"},
-      {{{"preset", "kiti\n"}}, "preset: 'kiti?' is not one of kitti, nuscenes"},
+      {{{"preset", "kiti\n\x1b"}}, "preset: 'kiti\\n\\x1b' is not one of kitti, nuscenes"},
       {{{"layout", "pfn"}}, "layout: 'pfn' is not one of raw, pointpillars"},
       {{{"dtype", "int8"}}, "dtype: 'int8'"},
       {{{"fields", "y,x,z"}}, "fields: 'y,x,z' does not start"},

@@ -49,11 +49,20 @@ inline std::vector<std::string_view> split(std::string_view text, char separator
   return items;
 }
 
-/// A user's text, made fit for a one-line message.
+/// A user's text, made fit for a one-line message. Bytes that are not printable ASCII are escaped.
 inline std::string quote(std::string_view text, std::size_t longest = 120) {
-  std::string shown(text.substr(0, longest));
-  std::ranges::replace_if(shown, [](char c) { return c < ' ' || c > '~'; }, '?');
-  return '\'' + shown + (text.size() > longest ? "...'" : "'");
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string shown = "'";
+  for (const unsigned char c : text.substr(0, longest)) {
+    if (const std::size_t usual = std::string_view("\t\n\r").find(c); usual != std::string::npos) {
+      shown += {'\\', "tnr"[usual]};
+    } else if (c < ' ' || c > '~') {
+      shown += {'\\', 'x', digits[c / 16], digits[c % 16]};
+    } else {
+      shown += static_cast<char>(c);
+    }
+  }
+  return shown + (text.size() > longest ? "...'" : "'");
 }
 
 /// The number that is all of `text`, in any locale.
