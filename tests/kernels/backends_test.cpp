@@ -1,6 +1,8 @@
 // Runs the contract suite over each back end, and each way of calling it.
 
+#include <cstdlib>
 #include <memory>
+#include <mutex>
 
 #include "pillarize/compact.hpp"
 #include "support/device_memory.hpp"
@@ -43,10 +45,21 @@ Result asynchronous(Voxelizer& voxelizer, std::span<const Frame> frames) {
   return out.read();
 }
 
+/// For racecheck, which loses track of launches when threads call CUDA at once. It looks only
+/// within a block, so it sees as much if they take turns.
+std::unique_lock<std::mutex> take_turn() {
+  static std::mutex mutex;
+  static const bool wanted = std::getenv("PILLARIZE_TAKE_TURNS") != nullptr;
+  return wanted ? std::unique_lock(mutex) : std::unique_lock<std::mutex>();
+}
+
 Implementation library(const char* name, Device device, Call call, int threads = 1) {
   const auto make = [=](const Spec& spec) -> Voxelize {
     const auto voxelizer = std::make_shared<Voxelizer>(spec, device, threads);
-    return [=](std::span<const Frame> frames) { return call(*voxelizer, frames); };
+    return [=](std::span<const Frame> frames) {
+      const auto turn = take_turn();
+      return call(*voxelizer, frames);
+    };
   };
   return {name, device.is_cuda(), make};
 }
