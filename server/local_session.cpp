@@ -76,6 +76,7 @@ class LocalSession::State {
     }
     closed_ = true;
     socket_->shut_down();
+    outgoing_.reset();
     while (!slots_.empty()) {
       if (answered(slots_.front())) {
         slots_.pop_front();

@@ -11,6 +11,8 @@
 #include "harness.hpp"
 #include "pillarize/v1/voxelizer.grpc.pb.h"
 
+#include "pillarize/text.hpp"
+
 namespace pillarize::test {
 namespace {
 
@@ -102,7 +104,12 @@ TEST_P(EachAddress, FrozenItHoldsNoCallPastItsDeadline) {
 TEST_P(EachAddress, AClientKilledMidCallLeavesNothingBehind) {
   const TestServer server;
   const auto descriptors = [] {
-    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+    std::vector<std::string> open;
+    for (const auto& link : std::filesystem::directory_iterator("/proc/self/fd")) {
+      std::error_code closed;
+      open.push_back(std::filesystem::read_symlink(link, closed));
+    }
+    return open;
   };
   const auto kill_a_client = [&] {
     Process client({"busy_client", GetParam() == "tcp" ? server.tcp : server.local});
@@ -118,7 +125,9 @@ TEST_P(EachAddress, AClientKilledMidCallLeavesNothingBehind) {
   kill_a_client();
   const auto before = descriptors();
   for (int i = 0; i < 3; ++i) kill_a_client();
-  EXPECT_TRUE(eventually([&] { return descriptors() <= before; }));
+  EXPECT_TRUE(eventually([&] { return descriptors().size() <= before.size(); }))
+      << join(before) << "\nbecame\n"
+      << join(descriptors());
 }
 
 TEST(Server, RefusesToStartWithTheReason) {
