@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <new>
 #include <utility>
 
 #include "proto/request.hpp"
@@ -12,6 +13,19 @@ namespace {
 /// Bounds that keep a request, and its reply's stats, inside one packet.
 constexpr std::size_t max_request_bytes = wire::max_packet_bytes / 2;
 constexpr std::size_t max_frames = 512;
+
+/// Copies the tensors after `voxels`, so that a caller who keeps only those keeps no region.
+void copy_out_small_tensors(std::span<wire::Piece> tensors) {
+  constexpr std::align_val_t alignment{64};
+  for (wire::Piece& tensor : tensors.subspan(1)) {
+    const std::size_t size = tensor.bytes.size();
+    if (size == 0 || size > tensors[0].bytes.size()) continue;
+    const Block copy(static_cast<std::byte*>(operator new(size, alignment)),
+                     [](std::byte* memory) { operator delete(memory, alignment); });
+    std::ranges::copy(tensor.bytes, copy.get());
+    tensor = {{copy.get(), size}, copy};
+  }
+}
 
 }  // namespace
 
@@ -107,6 +121,7 @@ std::optional<LocalLink::Answer> LocalLink::receive(Slot& slot, const Patience& 
   for (int i = 0; i < extents.size(); ++i) {
     answer.tensors[i] = {region.subspan(extents[i].offset(), extents[i].size()), owner};
   }
+  if (!slot.output->is_cuda()) copy_out_small_tensors(answer.tensors);
   return answer;
 }
 

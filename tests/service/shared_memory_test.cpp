@@ -94,6 +94,18 @@ TEST(SharedMemory, AClientThatHoldsItsQuotaGetsCopiesAndOthersDoNot) {
   EXPECT_EQ(client(scan.frame()).transport, Transport::shared_memory);
 }
 
+TEST(SharedMemory, KeepingCoordsKeepsNoRegion) {
+  const TestServer server({.limits = {.client_shared_bytes = 4 << 20}});
+  Client client(server.local, kitti);
+  const Scan scan(3000);
+  std::vector<Tensor> kept;
+  for (int i = 0; i < 30; ++i) {
+    const Reply reply = client(scan.frame());
+    EXPECT_EQ(reply.transport, Transport::shared_memory);
+    kept.push_back(reply.coords);
+  }
+}
+
 TEST(SharedMemory, IdleRegionsMakeWayForOtherSizes) {
   const std::size_t mapped = mapped_regions();
   const TestServer server({.limits = {.client_shared_bytes = 8 << 20}});
