@@ -126,30 +126,32 @@ Tensor view_tensor(const Array& array) {
 struct Loan {
   nb::object stream;
   std::shared_ptr<const void> owner;
-  std::optional<Device> wait_for;
+  Device device;
+  bool wait;
   int depth = fork_depth();
 };
 
 void end_loan(void* pointer) noexcept {
-  const auto* loan = static_cast<Loan*>(pointer);
+  auto* loan = static_cast<Loan*>(pointer);
   // After a fork the pool's lock may be held by a thread that is gone, so the memory is left alone.
   if (loan->depth != fork_depth()) return;
-  if (loan->wait_for) {
+  if (loan->device.is_cuda()) {
+    // Giving back a server's memory waits for the GPU too.
     const nb::gil_scoped_release unlocked;
     try {
-      synchronize(*loan->wait_for);
+      if (loan->wait) synchronize(loan->device);
     } catch (const Error&) {
       return;  // The GPU may still be reading the memory. The next call reports the fault.
     }
+    loan->owner.reset();
   }
   delete loan;
 }
 
 nb::capsule lend(const Tensor& tensor, const Recipient& recipient) {
-  auto loan = std::make_unique<Loan>(nb::borrow(recipient.stream_object), tensor.owner);
-  if (recipient.handover == Handover::unordered && tensor.device.is_cuda())
-    loan->wait_for = tensor.device;
-  return {loan.release(), end_loan};
+  return {new Loan{nb::borrow(recipient.stream_object), tensor.owner, tensor.device,
+                   recipient.handover == Handover::unordered},
+          end_loan};
 }
 
 template <typename... Framework>
