@@ -82,7 +82,7 @@ TEST_F(Arrays, AFailedWriteLeavesNothing) {
   std::filesystem::create_directory(folder / "taken");
   EXPECT_THROW(write_file(folder / "taken", {}), Error);
   EXPECT_THROW(write_file(write("taken/file", "") / "a", {}), Error);
-  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder), {}), 1);
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder / "."), {}), 1);
 }
 
 TEST_F(Arrays, WritersOfOneFileDoNotMix) {

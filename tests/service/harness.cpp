@@ -83,19 +83,6 @@ testing::AssertionResult Scan::gives(const Result& result, const Spec& spec) con
   return same(result, reference(spec, std::array{frame()}));
 }
 
-Folder::Folder() {
-  std::string name = std::filesystem::temp_directory_path() / "pillarize-XXXXXX";
-  if (::mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot create " + name);
-  path_ = name;
-}
-
-Folder::~Folder() { std::filesystem::remove_all(path_); }
-
-std::string Folder::write(const std::string& name, const std::string& text) const {
-  std::ofstream(path_ / name) << text;
-  return path_ / name;
-}
-
 TestServer::TestServer(server::Config config, std::function<void()> on_device_lost) {
   config.listen = {"127.0.0.1:0", "unix:" + folder / "socket"};
   if (config.workers == 0) config.workers = 3;

@@ -16,6 +16,7 @@
 #include "server/config.hpp"
 #include "server/metrics.hpp"
 #include "server/server.hpp"
+#include "support/folder.hpp"
 #include "support/reference.hpp"
 
 namespace grpc {
@@ -55,21 +56,6 @@ struct Scan {
                                                const Spec& spec = kitti) const;
 
   std::vector<float> values;
-};
-
-/// A fresh folder, removed at the end.
-class Folder {
- public:
-  Folder();
-  Folder(const Folder&) = delete;
-  Folder& operator=(const Folder&) = delete;
-  ~Folder();
-
-  std::string operator/(const std::string& name) const { return path_ / name; }
-  [[nodiscard]] std::string write(const std::string& name, const std::string& text) const;
-
- private:
-  std::filesystem::path path_;
 };
 
 /// A server in this process, on a free loopback port and a Unix socket.
