@@ -138,6 +138,8 @@ void require(int device) {
   if (attribute(cudaDevAttrCooperativeLaunch, device) == 0) {
     throw DeviceUnavailable(concat("cuda:", device, " cannot launch cooperative kernels"));
   }
+  // This makes its context, which fails on a GPU that is full or that another process has taken.
+  check_usable(cudaInitDevice(device, 0, 0), device);
   const DeviceScope scope(device);
   cudaFuncAttributes attributes{};
   check_usable(cudaFuncGetAttributes(&attributes, voxelize_kernel(0)), device);
