@@ -4,7 +4,6 @@
 #include <chrono>
 #include <iostream>
 #include <nlohmann/json.hpp>
-#include <numeric>
 
 #include "pillarize/io/config.hpp"
 #include "pillarize/scatter.hpp"
@@ -65,8 +64,9 @@ Json time_calls(double seconds, const std::function<Result(std::size_t)>& call) 
   result = {};
   call(1);
   std::vector<double> samples;
-  for (double total = 0; samples.size() < 3 || total < seconds * 1e6; total += samples.back()) {
-    samples.push_back(microseconds([&] { call(samples.size() % 2); }));
+  double total = 0;
+  while (samples.size() < 3 || total < seconds * 1e6) {
+    total += samples.emplace_back(microseconds([&] { call(samples.size() % 2); }));
   }
   std::ranges::sort(samples);
   answer["median"] = samples[samples.size() / 2];
