@@ -24,8 +24,10 @@ add_library(pillarize_cli_parts STATIC
 pillarize_target(pillarize_cli_parts)
 target_include_directories(pillarize_cli_parts PUBLIC .)
 target_link_libraries(pillarize_cli_parts PUBLIC pillarize::io fmt::fmt Threads::Threads)
-# g++ 13 warns falsely of the code with which fmt 9 formats floats.
-target_compile_options(pillarize_cli_parts PUBLIC -Wno-array-bounds)
+# g++ 13 warns falsely of the copies that it inlines, as where fmt 9 formats floats.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+  target_compile_options(pillarize_cli_parts PUBLIC -Wno-array-bounds -Wno-stringop-overflow)
+endif()
 
 add_executable(pillarize_cli
   arguments.cpp
