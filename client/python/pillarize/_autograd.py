@@ -25,8 +25,7 @@ class _WithGradient(torch.autograd.Function):
     def forward(ctx: Any, scatter: Scatter, features: Any, coords: Any, channels_last: bool) -> Any:
         ctx.save_for_backward(coords)
         ctx.channels_last = channels_last
-        # Autograd would forbid changing a view in place.
-        return _move_bits(scatter, features, coords).detach()
+        return _move_bits(scatter, features, coords)
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> tuple[None, Any, None, None]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ._native import Handover
-from .errors import InvalidArgument, ResourceExhausted
+from .errors import InvalidArgument
 
 
 class Framework:
@@ -31,8 +31,8 @@ class Framework:
         """The CUDA stream in whose order exported arrays are ready and results will be used."""
         return 0
 
-    def lender(self, gpu: int) -> Callable[[int, str], tuple[Any, int]] | None:
-        """What makes a flat array of a count and dtype for a result, and gives its address.
+    def maker(self, gpu: int, dtype: str) -> Callable[[int], Any] | None:
+        """What makes a flat array of so many values, for a result on a GPU.
 
         With None, the library's pool does, and reuses the memory in the order of the stream.
         """
@@ -70,23 +70,18 @@ class PyTorch(Framework):
         return stream
 
     @functools.cache  # noqa: B019 - there is one instance, which lasts
-    def lender(self, gpu: int) -> Callable[[int, str], tuple[Any, int]]:
+    def maker(self, gpu: int, dtype: str) -> Any:
         """PyTorch's own allocator, since Tensor.record_stream() ignores any other memory."""
-        torch, device = self._torch, self._torch.device("cuda", gpu)
-
-        def make(count: int, dtype: str) -> tuple[Any, int]:
-            try:
-                array = torch.empty(count, dtype=getattr(torch, dtype), device=device)
-            except torch.cuda.OutOfMemoryError as error:
-                raise ResourceExhausted(str(error)) from None
-            return array, array.data_ptr()
-
-        return make
+        return self._torch.empty(0, dtype=getattr(self._torch, dtype), device=gpu).new_empty
 
     def adopt(self, tensor: Any) -> Any:
-        if type(tensor) is tuple:
-            return self._torch.as_strided(*tensor)
-        return self._from_dlpack(tensor)
+        if type(tensor) is not tuple:
+            return self._from_dlpack(tensor)
+        array, shape, strides, offset = tensor
+        if len(shape) == 1:
+            return array.as_strided(shape, strides, offset)
+        # A block starts with its one tensor of several axes, which can be the block's own object.
+        return array.as_strided_(shape, strides)
 
     def download(self, array: Any) -> Any:
         return array.detach().cpu().numpy()

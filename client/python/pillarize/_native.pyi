@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 _Path: TypeAlias = str | os.PathLike[str]
 _Matrix: TypeAlias = Sequence[float]
-_Make: TypeAlias = Callable[[int, str], tuple[Any, int]] | None
+_Make: TypeAlias = Callable[[int], Any] | None
 _Counts: TypeAlias = Sequence[Sequence[int]]
 _Result: TypeAlias = tuple[list[Any], list[list[int]]]
 
@@ -37,6 +37,8 @@ class Cloud:
 
 class Tensor:
     @property
+    def dtype(self) -> str: ...
+    @property
     def gpu(self) -> int | None: ...
 
 def view_tensor(array: Any, /) -> Tensor: ...
@@ -60,7 +62,8 @@ class Voxelizer:
         frames: Sequence[Sequence[Cloud]],
         stream: int,
         handover: Handover,
-        make: _Make,
+        make_voxels: _Make,
+        make_indices: _Make,
         compact: bool,
         /,
     ) -> _Result: ...

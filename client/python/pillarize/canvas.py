@@ -36,5 +36,5 @@ def _scatter(canvas: tuple[Sequence[int], int, bool], features: Any, coords: Any
     stream, make = 0, None
     if rows.gpu is not None:
         _cuda.enter()
-        stream, make = framework.stream(rows.gpu), framework.lender(rows.gpu)
+        stream, make = framework.stream(rows.gpu), framework.maker(rows.gpu, rows.dtype)
     return framework.adopt(_native.scatter(rows, cells, *canvas, stream, framework.handover, make))

@@ -66,14 +66,17 @@ class Voxelizer:
         device = self._device or ("cpu" if gpu is None else f"cuda:{gpu}")
         if device != "cpu":
             _cuda.enter()
-        stream, make = (0, None) if gpu is None else (framework.stream(gpu), framework.lender(gpu))
+        stream = 0 if gpu is None else framework.stream(gpu)
+        voxels = indices = None
+        if gpu is not None and not compact:
+            voxels, indices = framework.maker(gpu, spec.dtype), framework.maker(gpu, "int32")
         idle = self._idle[device]
         try:
             engine = idle.pop()
         except IndexError:
             engine = self._new_engine(device)
         try:
-            native = engine.run(frames, stream, framework.handover, make, compact)
+            native = engine.run(frames, stream, framework.handover, voxels, indices, compact)
         finally:
             idle.append(engine)
         return Result(*members(native, framework.adopt), spec)

@@ -212,7 +212,9 @@ void bind_arrays(nb::module_& module) {
       .value("capsule", Handover::capsule)
       .value("unordered", Handover::unordered);
   nb::class_<Cloud>(module, "Cloud").def_prop_ro("gpu", gpu_of<Cloud>);
-  nb::class_<Tensor>(module, "Tensor").def_prop_ro("gpu", gpu_of<Tensor>);
+  nb::class_<Tensor>(module, "Tensor")
+      .def_prop_ro("gpu", gpu_of<Tensor>)
+      .def_prop_ro("dtype", [](const Tensor& self) { return std::string(name_of(self.type)); });
   module.def("view_tensor", view_tensor);
   module.def("view_columns", view_columns, "array"_a, "names"_a, "transform"_a.none(),
              "time_lag"_a);

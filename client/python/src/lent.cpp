@@ -1,7 +1,5 @@
 #include "lent.hpp"
 
-#include <nanobind/stl/pair.h>
-#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 namespace pillarize::python {
@@ -24,9 +22,8 @@ Allocator lender(nb::handle make, ScalarType type) {
   if (make.is_none()) return {};
   return [make, type](std::size_t bytes) {
     const nb::gil_scoped_acquire locked;
-    auto [array, address] =
-        nb::cast<std::pair<nb::object, std::uintptr_t>>(make(bytes / size_of(type), name_of(type)));
-    auto* start = reinterpret_cast<std::byte*>(address);
+    nb::object array = make(bytes / size_of(type));
+    auto* start = reinterpret_cast<std::byte*>(nb::cast<std::uintptr_t>(array.attr("data_ptr")()));
     return Block(start, Lent{array.release(), start});
   };
 }

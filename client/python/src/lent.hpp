@@ -7,7 +7,7 @@
 /// Results in a framework's own memory, which its rules for streams and its accounts then cover.
 namespace pillarize::python {
 
-/// Calls `make(count, type name)`, which returns a new flat array and its address. It is empty if
+/// Calls `make(count)` for a flat array of that type, which has a `data_ptr()`. It is empty if
 /// `make` is None. Its blocks may be made and dropped without the GIL.
 Allocator lender(nb::handle make, ScalarType type);
 

@@ -19,13 +19,12 @@ namespace pillarize::python {
 namespace {
 
 nb::tuple voxelize(Voxelizer& voxelizer, Batch batch, nb::handle stream, Handover handover,
-                   nb::handle make, bool compact) {
+                   nb::handle make_voxels, nb::handle make_indices, bool compact) {
   const std::vector<Frame> frames = to_frames(std::move(batch));
   const Recipient recipient{handover, stream};
-  if (compact) make = nb::none();  // Its voxels need not have the spec's dtype.
   const CallOptions options{.stream = recipient.stream(),
-                            .allocator = lender(make, voxelizer.spec().dtype),
-                            .index_allocator = lender(make, ScalarType::int32),
+                            .allocator = lender(make_voxels, voxelizer.spec().dtype),
+                            .index_allocator = lender(make_indices, ScalarType::int32),
                             .compact = compact};
   return to_python(without_gil([&] { return voxelizer(frames, options); }), recipient);
 }
@@ -82,7 +81,8 @@ void bind_voxelizer(nb::module_& module) {
           },
           nb::call_guard<nb::gil_scoped_release>())
       .def_prop_ro("device", [](const Voxelizer& self) { return self.device().name(); })
-      .def("run", voxelize, "frames"_a, "stream"_a, "handover"_a, "make"_a.none(), "compact"_a);
+      .def("run", voxelize, "frames"_a, "stream"_a, "handover"_a, "make_voxels"_a.none(),
+           "make_indices"_a.none(), "compact"_a);
   module.def("describe", [](std::string_view device) { return describe(Device::parse(device)); });
   module.def("expand", expand_result);
   module.def("scatter", scatter_rows, "features"_a, "coords"_a, "grid_size"_a, "frames"_a,
