@@ -19,7 +19,9 @@ class Loans::Lease {
         id_(id),
         region_(std::move(region)),
         use_(use),
-        stream_(stream) {}
+        stream_(stream) {
+    if (use == Use::result) ++loans.results_held_;
+  }
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
 
@@ -34,6 +36,7 @@ class Loans::Lease {
     }
     const auto loans = loans_.lock();
     if (!loans) return;
+    if (use_ == Use::result) --loans->results_held_;
     const std::lock_guard lock(loans->mutex_);
     if (use_ == Use::input) {
       loans->inputs_[id_] = true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -32,6 +33,9 @@ class Loans : public std::enable_shared_from_this<Loans> {
   /// Where the bytes lie, if that is inside an input region.
   std::optional<v1::Extent> find(wire::Bytes bytes);
 
+  /// Results that have not been dropped yet.
+  [[nodiscard]] std::size_t results_held() const { return results_held_; }
+
   /// Lists regions that can go back. They are listed again until sent() is told of the request.
   void list_returns(v1::LocalRequest& request);
   void sent(const v1::LocalRequest& request);
@@ -49,6 +53,7 @@ class Loans : public std::enable_shared_from_this<Loans> {
                                    Device device);
   wire::Piece lease_input(std::uint64_t id);
 
+  std::atomic<std::size_t> results_held_ = 0;
   std::mutex mutex_;
   std::map<std::uint64_t, wire::Region> regions_;
   /// Input regions, and whether each is idle.

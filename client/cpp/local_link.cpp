@@ -14,7 +14,10 @@ namespace {
 constexpr std::size_t max_request_bytes = wire::max_packet_bytes / 2;
 constexpr std::size_t max_frames = 512;
 
-/// Copies the tensors after `voxels`, so that a caller who keeps only those keeps no region.
+/// A caller that holds more results than this is keeping them, and not only working on them.
+constexpr std::size_t most_results_in_use = wire::local_window;
+
+/// Copies the tensors after `voxels`, so that a caller who keeps only those keeps no more regions.
 void copy_out_small_tensors(std::span<wire::Piece> tensors) {
   constexpr std::align_val_t alignment{64};
   for (wire::Piece& tensor : tensors.subspan(1)) {
@@ -121,7 +124,8 @@ std::optional<LocalLink::Answer> LocalLink::receive(Slot& slot, const Patience& 
   for (int i = 0; i < extents.size(); ++i) {
     answer.tensors[i] = {region.subspan(extents[i].offset(), extents[i].size()), owner};
   }
-  if (!slot.output->is_cuda()) copy_out_small_tensors(answer.tensors);
+  if (!slot.output->is_cuda() && loans_->results_held() > most_results_in_use)
+    copy_out_small_tensors(answer.tensors);
   return answer;
 }
 

@@ -94,16 +94,18 @@ TEST(SharedMemory, AClientThatHoldsItsQuotaGetsCopiesAndOthersDoNot) {
   EXPECT_EQ(client(scan.frame()).transport, Transport::shared_memory);
 }
 
-TEST(SharedMemory, KeepingCoordsKeepsNoRegion) {
-  const TestServer server({.limits = {.client_shared_bytes = 4 << 20}});
+TEST(SharedMemory, KeepingCoordsKeepsOnlyAFewRegions) {
+  const TestServer server;
   Client client(server.local, kitti);
   const Scan scan(3000);
   std::vector<Tensor> kept;
-  for (int i = 0; i < 30; ++i) {
-    const Reply reply = client(scan.frame());
-    EXPECT_EQ(reply.transport, Transport::shared_memory);
-    kept.push_back(reply.coords);
-  }
+  const auto bytes_after_more = [&] {
+    for (int i = 0; i < 30; ++i) kept.push_back(client(scan.frame()).coords);
+    return server.load().shared_bytes;
+  };
+  const std::size_t bytes = bytes_after_more();
+  EXPECT_EQ(bytes_after_more(), bytes);
+  EXPECT_TRUE(std::ranges::equal(kept.back().bytes(), kept.front().bytes()));
 }
 
 TEST(SharedMemory, IdleRegionsMakeWayForOtherSizes) {
