@@ -61,8 +61,10 @@ void look_up(const Hits& hits, Table& table, Runs& runs, Groups& groups) {
 
 void map_points(const Format& format, const Hits& hits, const Hits::Column& pillars,
                 std::uint32_t first_point, std::int32_t* map) {
-  for (std::uint32_t hit = 0; hit < hits.count; ++hit) {
-    if (pillars[hit] < format.max_pillars) map[hits.point[hit] - first_point] = pillars[hit];
+  const std::uint32_t max_pillars = format.max_pillars;
+  // Past the cap, whether a point has a pillar is a coin toss, so there is no branch on it.
+  for (std::uint32_t hit = 0, count = hits.count; hit < count; ++hit) {
+    map[hits.point[hit] - first_point] = pillars[hit] | -std::uint32_t{pillars[hit] >= max_pillars};
   }
 }
 
