@@ -34,6 +34,17 @@ std::size_t result_bytes(const Job& job, const Capacity& needed) {
   return needed.total_bytes - needed.voxel_bytes + std::min(needed.voxel_bytes, unpadded);
 }
 
+/// The CPU may convert every point to float32 fields. With many filled or narrow ones, that takes
+/// far more than the request did, and this is how much more.
+std::size_t conversion_bytes(const Job& job, const Capacity& needed) {
+  const std::size_t converted = needed.points * job.spec.fields.size() * sizeof(float);
+  std::size_t sent = 0;
+  for (const Frame& frame : job.frames) {
+    for (const Cloud& cloud : frame.clouds) sent += cloud.data.size();
+  }
+  return converted - std::min(converted, sent);
+}
+
 std::size_t description_bytes(const Job& job) {
   std::size_t bytes = 0;
   for (const Frame& frame : job.frames) {
@@ -154,6 +165,7 @@ void Engine::admit(Task& task) {
   const Capacity needed = check_batch(config_.limits, task.job.spec, task.job.frames);
   const std::size_t message_bytes = task.job.load ? task.input_bytes : 0;
   task.input_bytes += description_bytes(task.job);
+  if (!config_.device.is_cuda()) task.input_bytes += conversion_bytes(task.job, needed);
   const std::size_t bytes = task.input_bytes + result_bytes(task.job, needed);
   task.ticket->hold(bytes + message_bytes);
   task.request.may_block |= bytes <= small_job_bytes;

@@ -59,6 +59,20 @@ TEST(Limits, ARequestThatCouldNeverFitIsNotCalledOverload) {
               throws<ResourceExhausted>("--max-memory-bytes=1048576"));
 }
 
+TEST(Limits, FilledFieldsCountAsMemory) {
+  const TestServer server({.limits = {.memory_bytes = 8 << 20}});
+  const Scan scan(50'000);
+  Spec spec{.preset = "kitti",
+            .max_pillars = 1,
+            .fields = resolve(kitti).fields,
+            .layout = Layout::mean,
+            .fill = FieldValues()};
+  EXPECT_EQ(Client(server.tcp, spec)(scan.frame()).stats[0].points, 50'000);
+  for (int i = 0; i < 60; ++i) (*spec.fill)[spec.fields->emplace_back("f" + std::to_string(i))] = 1;
+  EXPECT_THAT([&] { Client(server.tcp, spec)(scan.frame()); },
+              throws<ResourceExhausted>("--max-memory-bytes"));
+}
+
 TEST(Limits, OverloadIsRefusedWithoutWaitingRetriedAndRecoveredFrom) {
   TestServer server({.metrics = "127.0.0.1:0", .workers = 1, .limits = {.requests = 1}});
   const auto refusals = [&] {
