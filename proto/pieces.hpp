@@ -36,7 +36,7 @@ struct Blob {
 };
 
 /// Blobs that share a block each start at such a multiple.
-constexpr std::size_t aligned(std::size_t bytes) { return (bytes + 63) / 64 * 64; }
+constexpr std::size_t aligned(std::size_t bytes) { return round_up(bytes, 64); }
 
 /// The most that a message may hold outside its blobs. Parsed, it is up to 100 times larger.
 inline constexpr std::size_t max_header_bytes = std::size_t{2} << 20U;

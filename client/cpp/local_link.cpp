@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <exception>
-#include <new>
 #include <utility>
 
 #include "proto/request.hpp"
@@ -19,12 +18,10 @@ constexpr std::size_t most_results_in_use = wire::local_window;
 
 /// Copies the tensors after `voxels`, so that a caller who keeps only those keeps no more regions.
 void copy_out_small_tensors(std::span<wire::Piece> tensors) {
-  constexpr std::align_val_t alignment{64};
   for (wire::Piece& tensor : tensors.subspan(1)) {
     const std::size_t size = tensor.bytes.size();
     if (size == 0 || size > tensors[0].bytes.size()) continue;
-    const Block copy(static_cast<std::byte*>(operator new(size, alignment)),
-                     [](std::byte* memory) { operator delete(memory, alignment); });
+    const Block copy = heap_block(size);
     std::ranges::copy(tensor.bytes, copy.get());
     tensor = {{copy.get(), size}, copy};
   }

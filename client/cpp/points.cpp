@@ -15,10 +15,6 @@ namespace {
 /// Points whose records stay in the nearest cache while each of their fields is copied.
 constexpr std::size_t points_a_pass = 128;
 
-std::size_t round_up(std::size_t bytes, std::size_t unit) {
-  return (bytes + unit - 1) / unit * unit;
-}
-
 std::size_t row_step(const Cloud& cloud) {
   return std::max(cloud.row_step, cloud.width * cloud.point_step);
 }

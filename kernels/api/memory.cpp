@@ -7,9 +7,9 @@
 #include <cstdlib>
 #include <list>
 #include <mutex>
+#include <new>
 #include <utility>
 
-#include "core/extent.hpp"
 #include "core/text.hpp"
 #include "cuda/cuda.hpp"
 #include "pillarize/limits.hpp"
@@ -37,6 +37,12 @@ std::byte* allocate_host(std::size_t bytes) {
 }
 
 }  // namespace
+
+Block heap_block(std::size_t bytes) {
+  constexpr std::align_val_t alignment{256};
+  return {static_cast<std::byte*>(operator new(bytes, alignment)),
+          [](std::byte* memory) { operator delete(memory, alignment); }};
+}
 
 class Pool::State {
  public:

@@ -53,8 +53,4 @@ Storage allocate(const Format& format, const Extent& extent, const CallOptions& 
 /// Tensors of this extent in `storage`, which may be larger.
 Result as_result(const Format& format, const Extent& extent, const Storage& storage, Device device);
 
-constexpr std::size_t round_up(std::size_t value, std::size_t step) {
-  return (value + step - 1) / step * step;
-}
-
 }  // namespace pillarize

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cstring>
-#include <new>
 #include <numeric>
 
 #include "core/extent.hpp"
@@ -137,12 +136,6 @@ struct FrameVoxels {
   }
 };
 
-Block allocate_indices(std::size_t bytes) {
-  constexpr std::align_val_t alignment{256};
-  return {static_cast<std::byte*>(operator new(bytes, alignment)),
-          [](std::byte* memory) { operator delete(memory, alignment); }};
-}
-
 void write_map(std::span<const std::int32_t> map, std::uint32_t pillars, std::uint32_t from_row,
                std::uint32_t to_row, std::int32_t* out) {
   for (const std::int32_t row : map) {
@@ -163,7 +156,7 @@ Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& 
   const std::size_t points = check_shapes(packed, compact);
   const Extent extent = extent_of(format, compact.stats, points);
   check_addressable(format, extent);
-  const Storage storage = allocate(format, extent, allocator, allocate_indices);
+  const Storage storage = allocate(format, extent, allocator, heap_block);
   const Buffers& out = storage.buffers;
 
   // Kept from call to call, because fresh pages would cost more than the work.

@@ -177,7 +177,7 @@ TEST(Points, OnlyTheFieldsThatAreUsedAreCopied) {
       scan.frame()};
   const ResolvedSpec spec = resolve(kitti);
   sdk::Points points(spec, frames);
-  ASSERT_TRUE(points.gather([](const Cloud&) { return false; }, exact_block));
+  ASSERT_TRUE(points.gather([](const Cloud&) { return false; }, heap_block));
   for (const Frame& frame : points.frames()) {
     EXPECT_EQ(frame.clouds[0].data.size(), 16 * width * height);
   }

@@ -34,16 +34,10 @@ std::string reply_for(const Result& result, bool compact) {
 Result read_reply(wire::Parts message, const Job& job) {
   const ResolvedSpec spec = resolve(job.spec);
   v1::VoxelizeReply header;
-  const auto tensors = wire::parse_reply(message, header, exact_block);
+  const auto tensors = wire::parse_reply(message, header, heap_block);
   if (header.has_error()) wire::raise(header.error().code(), header.error().message());
   return wire::decode(header, tensors, {&spec, job.frames.size(), capacity(spec, job.frames)},
-                      exact_block);
-}
-
-Block exact_block(std::size_t bytes) {
-  constexpr std::align_val_t alignment{256};
-  return {static_cast<std::byte*>(::operator new(bytes, alignment)),
-          [=](std::byte* block) { ::operator delete(block, alignment); }};
+                      heap_block);
 }
 
 }  // namespace pillarize::test

@@ -12,9 +12,6 @@ inline wire::Bytes bytes_of(const std::string& text) { return std::as_bytes(std:
 
 std::string joined(const wire::Pieces& pieces);
 
-/// An Allocator with no slack and no reuse, so that a sanitizer sees every stray access.
-Block exact_block(std::size_t bytes);
-
 /// A serialized VoxelizeRequest.
 std::string request_for(const Job& job, bool compact);
 

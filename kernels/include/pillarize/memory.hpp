@@ -15,6 +15,13 @@ using Block = std::shared_ptr<std::byte>;
 /// Returns at least that many bytes, aligned to 256, or throws.
 using Allocator = std::function<Block(std::size_t bytes)>;
 
+constexpr std::size_t round_up(std::size_t value, std::size_t step) {
+  return (value + step - 1) / step * step;
+}
+
+/// An Allocator of host memory of exactly that size and in no pool, for what may be kept long.
+Block heap_block(std::size_t bytes);
+
 /// Recycles blocks, because fresh pages cost more than voxelizing into them. Copies share one
 /// pool, any thread may use it, and its blocks may outlive it.
 class Pool {

@@ -55,13 +55,13 @@ std::optional<Job> admit(const auto& decode) {
 
 Result compute(const Job& job, bool compact) {
   return Voxelizer(job.spec, Device::cpu())(job.frames,
-                                            {.allocator = exact_block, .compact = compact});
+                                            {.allocator = heap_block, .compact = compact});
 }
 
 bool run_request(wire::Bytes input) {
   v1::VoxelizeRequest header;
   const auto job = admit([&] {
-    const wire::Pieces points = wire::parse_request(parts_of(input), header, exact_block);
+    const wire::Pieces points = wire::parse_request(parts_of(input), header, heap_block);
     return wire::decode(header, points, {{"small", {.preset = "kitti", .max_points = 2}}});
   });
   if (!job) return false;
@@ -136,7 +136,7 @@ bool run_inference(wire::Bytes input) {
   static const server::oip::Models models({{"small", {.preset = "kitti", .max_points = 2}}});
   server::oip::Wanted wanted;
   const auto job = admit([&] {
-    const auto inference = server::oip::decode(parts_of(input), models, exact_block);
+    const auto inference = server::oip::decode(parts_of(input), models, heap_block);
     wanted = inference.wanted;
     return inference.job;
   });
