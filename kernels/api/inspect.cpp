@@ -1,5 +1,6 @@
 #include "pillarize/inspect.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -34,7 +35,13 @@ std::vector<float> read_points(const ResolvedSpec& spec, const Cloud& cloud) {
   const std::size_t fields = spec.fields.size();
   std::vector<float> values(batch.points() * fields);
   for (std::uint32_t i = 0; i < batch.points(); ++i) {
-    batch.reader(batch.sources.front()).read(i, fields, &values[i * fields], 1);
+    const Reader reader = batch.reader(batch.sources.front());
+    const std::byte* point = reader.source.point(i);
+    float* row = &values[i * fields];
+    bool too_close = false;
+    const Point xyz = reader.xyz(point, too_close);
+    std::ranges::copy(std::array{xyz.x, xyz.y, xyz.z}, row);
+    for (std::uint32_t f = 3; f < fields; ++f) row[f] = reader.field(point, f);
   }
   return values;
 }

@@ -180,19 +180,6 @@ struct Reader {
     return read_field(point, field_source(index), source.time_lag, source.aligned);
   }
 
-  /// Writes the first `count` fields, at least x, y and z, `stride` floats apart.
-  PILLARIZE_PORTABLE Point read(std::uint32_t index, std::uint32_t count, float* values,
-                                std::uint32_t stride) const {
-    const std::byte* point = source.point(index);
-    bool too_close = false;
-    const Point p = xyz(point, too_close);
-    values[0] = p.x;
-    values[stride] = p.y;
-    values[2 * stride] = p.z;
-    for (std::uint32_t f = 3; f < count; ++f) values[f * stride] = field(point, f);
-    return p;
-  }
-
  private:
   template <typename Real>
   PILLARIZE_PORTABLE Real coordinate(const std::byte* point, std::uint32_t axis) const {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <tuple>
 
 #include "cpu/known.hpp"
@@ -50,12 +49,6 @@ HWY_FLATTEN void convert_field(const Stretch& of, const FieldSource& field, floa
   });
 }
 
-HWY_INLINE void copy_four(const Stretch of, float* to, std::size_t pitch) {
-#pragma GCC unroll 4
-  for (std::size_t i = 0; i < of.count; ++i)
-    std::memcpy(to + i * pitch, of.points + i * of.step, 16);
-}
-
 /// Writes four floats of each row. `read(i)` gives a point's x, y and z, and the fourth float.
 template <typename Read>
 HWY_INLINE std::uint32_t transform(const Stretch of, const Reader& reader, const Read read) {
@@ -71,8 +64,7 @@ HWY_INLINE std::uint32_t transform(const Stretch of, const Reader& reader, const
     out[i] = {close ? NAN : moved.x, moved.y, moved.z, fourth};
     close_points += close ? 1 : 0;
   }
-  for (std::size_t i = 0; i < of.count; ++i)
-    std::memcpy(of.rows + i * of.pitch, &out[i], sizeof out[i]);
+  copy_four(out.data(), sizeof out[0], of.count, of.rows, of.pitch);
   return close_points;
 }
 
@@ -105,11 +97,11 @@ std::uint32_t convert_stretch(const Stretch of, const Reader& reader, std::uint3
     done = std::min<std::uint32_t>(source.plain_fields, 4);
     std::array<std::array<float, 4>, chunk_points> staged;
     if (!transformed) {
-      copy_four(of, of.rows, of.pitch);
+      copy_four(of.points, of.step, of.count, of.rows, of.pitch);
     } else if (of.step == 16) {
       close_points = transform_packed(of, of.points, reader);
     } else {
-      copy_four(of, staged[0].data(), 4);
+      copy_four(of.points, of.step, of.count, staged[0].data(), 4);
       close_points = transform_packed(of, staged.data(), reader);
     }
   } else if (transformed) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 
 #include "core/plan.hpp"
@@ -29,6 +30,14 @@ inline std::size_t converted_floats(const Format& format, std::span<const Source
   std::size_t points = 0;
   for (const Source& source : sources) points += is_plain(source, fields) ? 0 : source.points;
   return points * converted_pitch(fields);
+}
+
+/// Copies the first four floats of points that lie `step` bytes apart, to rows of `pitch` floats.
+inline void copy_four(const void* points, std::size_t step, std::size_t count, float* rows,
+                      std::size_t pitch) {
+  const auto* from = static_cast<const std::byte*>(points);
+#pragma GCC unroll 4
+  for (std::size_t i = 0; i < count; ++i) std::memcpy(rows + i * pitch, from + i * step, 16);
 }
 
 /// Converts at most `chunk_points` points. Closeness is judged before a transform, so where there

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "cpu/convert.hpp"
 #include "cpu/vector.hpp"
@@ -24,9 +23,7 @@ void locate_chunk(const Grid& grid, const PlainCloud& cloud, std::uint32_t begin
   }
   alignas(64) std::array<std::array<float, 4>, chunk_points + most_lanes> staged;
   std::fill_n(&staged[count], most_lanes, std::array<float, 4>{});
-  const std::size_t pitch = cloud.pitch;
-#pragma GCC unroll 4
-  for (std::uint32_t i = 0; i < count; ++i, point += pitch) std::memcpy(&staged[i], point, 16);
+  copy_four(point, cloud.pitch * sizeof(float), count, staged[0].data(), 4);
   locate(grid, staged[0].data(), count, first, min_range, hits);
 }
 
