@@ -17,19 +17,25 @@ void check_limit(const Limits& limits, std::int64_t Limits::* limit, std::size_t
                           ", which is past the server's limit " + setting_of(limits, limit));
 }
 
+std::size_t point_bytes(std::span<const Frame> frames) {
+  std::size_t bytes = 0;
+  for (const Frame& frame : frames) {
+    for (const Cloud& cloud : frame.clouds) bytes += cloud.data.size();
+  }
+  return bytes;
+}
+
 Capacity check_batch(const Limits& limits, const ResolvedSpec& spec,
                      std::span<const Frame> frames) {
   check_limit(limits, &Limits::frames, frames.size(), "frames");
   check_limit(limits, &Limits::fields, spec.fields.size(), "fields");
-  // Clouds in shared memory have no message to bound them, and may all view the same bytes.
-  std::size_t bytes = 0;
   for (const Frame& frame : frames) {
     for (const Cloud& cloud : frame.clouds) {
       check_limit(limits, &Limits::fields, cloud.fields.size(), "fields in a cloud");
-      bytes += cloud.data.size();
     }
   }
-  check_limit(limits, &Limits::request_bytes, bytes, "bytes of points");
+  // Clouds in shared memory have no message to bound them, and may all view the same bytes.
+  check_limit(limits, &Limits::request_bytes, point_bytes(frames), "bytes of points");
 
   const Capacity needed = capacity(spec, frames);
   check_limit(limits, &Limits::points, needed.points, "points");

@@ -22,4 +22,6 @@ void check_limit(const Limits& limits, std::int64_t Limits::* limit, std::size_t
 /// It reads no point.
 Capacity check_batch(const Limits& limits, const ResolvedSpec& spec, std::span<const Frame> frames);
 
+std::size_t point_bytes(std::span<const Frame> frames);
+
 }  // namespace pillarize::server

@@ -26,23 +26,24 @@ int worker_count(const Config& config) {
 
 Budget shared_out(std::size_t total) { return {total, std::max<std::size_t>(total / shares, 1)}; }
 
+/// Every point, as the spec's fields in float32.
+std::size_t plain_bytes(const Job& job, const Capacity& needed) {
+  return needed.points * job.spec.fields.size() * sizeof(float);
+}
+
 /// The most that the result can take of the engine's memory.
 std::size_t result_bytes(const Job& job, const Capacity& needed) {
   if (job.options.allocator) return 0;
   if (!job.options.compact) return needed.total_bytes;
-  const std::size_t unpadded = needed.points * job.spec.fields.size() * sizeof(float);
-  return needed.total_bytes - needed.voxel_bytes + std::min(needed.voxel_bytes, unpadded);
+  return needed.total_bytes - needed.voxel_bytes +
+         std::min(needed.voxel_bytes, plain_bytes(job, needed));
 }
 
 /// The CPU may convert every point to float32 fields. With many filled or narrow ones, that takes
 /// far more than the request did, and this is how much more.
 std::size_t conversion_bytes(const Job& job, const Capacity& needed) {
-  const std::size_t converted = needed.points * job.spec.fields.size() * sizeof(float);
-  std::size_t sent = 0;
-  for (const Frame& frame : job.frames) {
-    for (const Cloud& cloud : frame.clouds) sent += cloud.data.size();
-  }
-  return converted - std::min(converted, sent);
+  const std::size_t converted = plain_bytes(job, needed);
+  return converted - std::min(converted, point_bytes(job.frames));
 }
 
 std::size_t description_bytes(const Job& job) {
