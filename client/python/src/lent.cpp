@@ -8,7 +8,6 @@ namespace {
 /// A block's deleter.
 struct Lent {
   nb::handle array;
-  std::byte* start;
 
   void operator()(std::byte* /*memory*/) const {
     const nb::gil_scoped_acquire locked;
@@ -24,7 +23,7 @@ Allocator lender(nb::handle make, ScalarType type) {
     const nb::gil_scoped_acquire locked;
     nb::object array = make(bytes / size_of(type));
     auto* start = reinterpret_cast<std::byte*>(nb::cast<std::uintptr_t>(array.attr("data_ptr")()));
-    return Block(start, Lent{array.release(), start});
+    return Block(start, Lent{array.release()});
   };
 }
 
@@ -35,7 +34,8 @@ nb::object as_view(const Tensor& tensor) {
   for (std::size_t axis = strides.size() - 1; axis > 0; --axis) {
     strides[axis - 1] = strides[axis] * tensor.shape[axis];
   }
-  const std::size_t offset = static_cast<std::byte*>(tensor.data) - lent->start;
+  const std::size_t offset =
+      static_cast<std::byte*>(tensor.data) - static_cast<const std::byte*>(tensor.owner.get());
   return nb::make_tuple(lent->array, tensor.shape, strides, offset / size_of(tensor.type));
 }
 
