@@ -18,6 +18,7 @@ from manual import ROOT, blocks
 
 import loopback
 import pillarize
+from gpu_support import missing_gpu
 
 BUILD = Path(pillarize.__file__).parents[2]
 DATA = os.environ.get("PILLARIZE_TEST_DATA")
@@ -25,18 +26,13 @@ DATA = os.environ.get("PILLARIZE_TEST_DATA")
 
 def why_missing(need):
     if need == "gpu":
-        try:
-            pillarize.Voxelizer("kitti", device="cuda")
-        except pillarize.DeviceUnavailable as error:
-            if os.environ.get("PILLARIZE_REQUIRE_GPU"):
-                raise
-            return str(error)
-    elif need == "data":
+        return missing_gpu()
+    if need == "data":
         return None if DATA else "PILLARIZE_TEST_DATA is not set"
-    elif need == "isolation":
+    if need == "isolation":
         trial = subprocess.run([*loopback.PREFIX, "true"], capture_output=True, text=True)
         return trial.returncode and f"no network namespace can be made: {trial.stderr}"
-    elif not shutil.which(need) and not importlib.util.find_spec(need):
+    if not shutil.which(need) and not importlib.util.find_spec(need):
         return f"{need} is not installed"
     return None
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import pillarize
+from gpu_support import missing_gpu
 from wire_speed import server
 
 ROOT = Path(__file__).parents[2]
@@ -21,13 +22,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def why_no_gpu():
-    try:
-        pillarize.Voxelizer("kitti", device="cuda")
-    except pillarize.DeviceUnavailable as error:
-        if os.environ.get("PILLARIZE_REQUIRE_GPU"):
-            raise
-        return str(error)
-    return None
+    return missing_gpu()
 
 
 @pytest.fixture(scope="session")
