@@ -18,7 +18,8 @@ namespace {
 /// Starting a thread costs about as much as voxelizing this many points.
 constexpr std::size_t points_per_thread = 20'000;
 
-struct Worker {
+/// What each thread keeps between calls.
+struct ThreadState {
   Grouper grouper;
   Emitter emitter;
 };
@@ -52,7 +53,7 @@ class CpuBackend final : public Backend {
   [[nodiscard]] std::size_t workspace_bytes() const override {
     std::size_t bytes =
         converted_.bytes() + placements_.bytes() + keys_.bytes() + counts_.bytes() + map_.bytes();
-    for (const Worker& worker : workers_) bytes += worker.grouper.bytes() + worker.emitter.bytes();
+    for (const ThreadState& state : states_) bytes += state.grouper.bytes() + state.emitter.bytes();
     return bytes;
   }
 
@@ -62,7 +63,7 @@ class CpuBackend final : public Backend {
   void group(const Plan& plan, const Batch& batch) {
     const bool with_map = plan.format.point_map;
     Placement* placements =
-        placements_.reserve(batch.points() + std::size_t{most_lanes} * batch.frames());
+        placements_.reserve(batch.points() + std::size_t{max_lanes} * batch.frames());
     std::uint64_t* keys = keys_.reserve(batch.points());
     std::uint32_t* counts = counts_.reserve(batch.points());
     std::int32_t* map = map_.reserve(with_map ? batch.points() : 0);
@@ -74,12 +75,12 @@ class CpuBackend final : public Backend {
                                   converted_floats(plan.format, batch.sources_of(frame)));
     }
     float* converted = converted_.reserve(converted_starts_.back());
-    share_out(batch, [&](Worker& worker, std::uint32_t frame) {
+    for_each_frame(batch, [&](ThreadState& state, std::uint32_t frame) {
       const auto [first_source, first] = batch.starts[frame];
       Groups groups{std::span(clouds_).subspan(first_source, batch.sources_of(frame).size()),
-                    placements + first + std::size_t{most_lanes} * frame, keys + first,
+                    placements + first + std::size_t{max_lanes} * frame, keys + first,
                     counts + first, with_map ? map + first : nullptr};
-      worker.grouper.group(plan, batch, frame, converted + converted_starts_[frame], groups);
+      state.grouper.group(plan, batch, frame, converted + converted_starts_[frame], groups);
       frames_[frame] = groups;
     });
   }
@@ -91,10 +92,10 @@ class CpuBackend final : public Backend {
       destinations_.push_back(next);
       next.skip(plan.format, groups);
     }
-    share_out(batch, [&](Worker& worker, std::uint32_t frame) {
+    for_each_frame(batch, [&](ThreadState& state, std::uint32_t frame) {
       const Groups& groups = frames_[frame];
       const Destination& to = destinations_[frame];
-      worker.emitter.write_voxels(plan, groups, to, rows_of(plan.format, groups));
+      state.emitter.write_voxels(plan, groups, to, rows_of(plan.format, groups));
       write_rows(plan, frame, groups, to);
       if (!plan.format.point_map) return;
       const auto row_of = [first = static_cast<std::int32_t>(to.first_row)](std::int32_t pillar) {
@@ -105,30 +106,30 @@ class CpuBackend final : public Backend {
     });
   }
 
-  /// Runs `work(worker, frame)` on every frame. The calling thread is the first worker.
+  /// Runs `work(state, frame)` on every frame, on the calling thread and any others.
   template <typename Work>
-  void share_out(const Batch& batch, const Work& work) {
+  void for_each_frame(const Batch& batch, const Work& work) {
     const std::size_t threads =
         std::min<std::size_t>({threads_, batch.frames(), batch.points() / points_per_thread + 1});
     if (threads == 0) return;
-    if (workers_.size() < threads) workers_.resize(threads);
+    if (states_.size() < threads) states_.resize(threads);
     std::atomic<std::uint32_t> next = 0;
-    const auto run = [&](std::size_t worker) {
+    const auto run = [&](std::size_t thread) {
       const DefaultFloatMode mode;
       for (std::uint32_t frame = next++; frame < batch.frames(); frame = next++) {
-        work(workers_[worker], frame);
+        work(states_[thread], frame);
       }
     };
     std::vector<std::future<void>> others;
-    for (std::size_t worker = 1; worker < threads; ++worker) {
-      others.push_back(std::async(std::launch::async, run, worker));
+    for (std::size_t thread = 1; thread < threads; ++thread) {
+      others.push_back(std::async(std::launch::async, run, thread));
     }
     run(0);
     for (auto& other : others) other.get();
   }
 
   std::size_t threads_;
-  std::vector<Worker> workers_;
+  std::vector<ThreadState> states_;
   std::vector<Groups> frames_;
   std::vector<Destination> destinations_;
   std::vector<PlainCloud> clouds_;

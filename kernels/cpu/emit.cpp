@@ -21,7 +21,8 @@ namespace {
 /// Zeroes rows just before their first points arrive, which then find them in the cache.
 class Padder {
  public:
-  explicit Padder(const Job& job) : voxels_(job.voxels), row_bytes_(job.plan.format.row_bytes) {}
+  explicit Padder(const FrameOutput& frame)
+      : voxels_(frame.voxels), row_bytes_(frame.plan.format.row_bytes) {}
 
   void operator()(Placements run) {
     const auto last_opened =
@@ -53,51 +54,51 @@ template <typename Update>
 }
 
 /// Sets the first `fields` of each pillar's `pitch` floats to its means.
-void find_means(const Job& job, std::uint32_t fields, float* means, std::size_t pitch) {
-  std::fill_n(means, job.groups.pillars * pitch, 0.0F);
+void find_means(const FrameOutput& frame, std::uint32_t fields, float* means, std::size_t pitch) {
+  std::fill_n(means, frame.groups.pillars * pitch, 0.0F);
   with_known<3U, 4U, 5U>(fields, [&](auto count) {
-    job.for_each_run([&](const PlainCloud& cloud, Placements run) {
+    frame.for_each_run([&](const PlainCloud& cloud, Placements run) {
       for_each_point(
           cloud, run, [=](Placement to) { return means + to.pillar * pitch; },
           [=](const float* point, Placement, float* sums) {
             update_sums(sums, count, [=](float sum, std::size_t f) { return sum + point[f]; });
           });
     });
-    for (std::uint32_t pillar = 0; pillar < job.groups.pillars; ++pillar) {
-      const std::uint32_t kept = job.groups.counts[pillar];
+    for (std::uint32_t pillar = 0; pillar < frame.groups.pillars; ++pillar) {
+      const std::uint32_t kept = frame.groups.counts[pillar];
       update_sums(means + pillar * pitch, count,
                   [=](float sum, std::size_t) { return mean_of(sum, kept); });
     }
   });
 }
 
-void write_means(const Job& job, Scratch<float>& scratch) {
-  const Format& format = job.plan.format;
-  const std::size_t count = std::size_t{job.groups.pillars} * format.fields;
-  float* means = scratch.reserve(count + most_lanes);
-  find_means(job, format.fields, means, format.fields);
+void write_means(const FrameOutput& frame, Scratch<float>& scratch) {
+  const Format& format = frame.plan.format;
+  const std::size_t count = std::size_t{frame.groups.pillars} * format.fields;
+  float* means = scratch.reserve(count + max_lanes);
+  find_means(frame, format.fields, means, format.fields);
   if (!format.half) {
-    std::memcpy(job.voxels, means, count * sizeof(float));
+    std::memcpy(frame.voxels, means, count * sizeof(float));
     return;
   }
-  std::fill_n(means + count, most_lanes, 0.0F);
+  std::fill_n(means + count, max_lanes, 0.0F);
   std::array<std::uint16_t, stage_floats> halves;
   for (std::size_t done = 0; done < count; done += stage_floats) {
     const std::size_t length = std::min<std::size_t>(stage_floats, count - done);
     to_half(means + done, length, halves.data());
-    std::memcpy(job.voxels + 2 * done, halves.data(), 2 * length);
+    std::memcpy(frame.voxels + 2 * done, halves.data(), 2 * length);
   }
 }
 
-void write_points(const Job& job, Scratch<std::uint32_t>& scratch) {
-  const Groups& groups = job.groups;
+void write_points(const FrameOutput& frame, Scratch<std::uint32_t>& scratch) {
+  const Groups& groups = frame.groups;
   std::uint32_t* offsets = scratch.reserve(groups.pillars);
   std::exclusive_scan(groups.counts, groups.counts + groups.pillars, offsets, 0U);
-  with_known<4U, 5U>(job.plan.format.fields, [&](auto fields) {
-    const auto slot_of = [=, voxels = job.voxels](Placement to) {
+  with_known<4U, 5U>(frame.plan.format.fields, [&](auto fields) {
+    const auto slot_of = [=, voxels = frame.voxels](Placement to) {
       return voxels + std::size_t{offsets[to.pillar] + to.slot} * sizeof(float) * fields;
     };
-    job.for_each_run([&](const PlainCloud& cloud, Placements run) {
+    frame.for_each_run([&](const PlainCloud& cloud, Placements run) {
       for_each_point(cloud, run, slot_of, [=](const float* point, Placement, std::byte* slot) {
         std::memcpy(slot, point, sizeof(float) * fields);
       });
@@ -108,17 +109,17 @@ void write_points(const Job& job, Scratch<std::uint32_t>& scratch) {
 /// Each pillar's mean, and its centre from the fifth float on.
 constexpr std::size_t origin_floats = 8;
 
-const float* find_origins(const Job& job, Scratch<float>& scratch) {
-  float* origins = scratch.reserve(job.groups.pillars * origin_floats);
-  if (job.plan.format.needs_mean) {
-    // A fourth sum is free, and makes the other three one vector addition.
-    find_means(job, std::min(job.plan.format.fields, 4U), origins, origin_floats);
+const float* find_origins(const FrameOutput& frame, Scratch<float>& scratch) {
+  float* origins = scratch.reserve(frame.groups.pillars * origin_floats);
+  if (frame.plan.format.needs_mean) {
+    // Four sums are one vector addition, which is faster than three scalar ones.
+    find_means(frame, std::min(frame.plan.format.fields, 4U), origins, origin_floats);
   } else {
-    std::fill_n(origins, job.groups.pillars * origin_floats, 0.0F);
+    std::fill_n(origins, frame.groups.pillars * origin_floats, 0.0F);
   }
-  const Grid& grid = job.plan.grid;
-  for (std::uint32_t pillar = 0; pillar < job.groups.pillars; ++pillar) {
-    const Point centre = grid.centre(grid.cell(job.groups.keys[pillar]));
+  const Grid& grid = frame.plan.grid;
+  for (std::uint32_t pillar = 0; pillar < frame.groups.pillars; ++pillar) {
+    const Point centre = grid.centre(grid.cell(frame.groups.keys[pillar]));
     std::memcpy(origins + pillar * origin_floats + 4, &centre, sizeof centre);
   }
   return origins;
@@ -126,16 +127,16 @@ const float* find_origins(const Job& job, Scratch<float>& scratch) {
 
 /// `decorate(point, pillar, channels)` works out one slot, as float32.
 template <typename Count, typename Decorate>
-void write_slots(const Job& job, Count channels, const Decorate decorate) {
-  const Format format = job.plan.format;
-  const auto slot_of = [voxels = job.voxels, row_bytes = std::size_t{format.row_bytes},
+void write_slots(const FrameOutput& frame, Count channels, const Decorate decorate) {
+  const Format format = frame.plan.format;
+  const auto slot_of = [voxels = frame.voxels, row_bytes = std::size_t{format.row_bytes},
                         slot_bytes = std::size_t{format.slot_bytes}](Placement to) {
     return voxels + to.pillar * row_bytes + to.slot * slot_bytes;
   };
-  Padder pad(job);
+  Padder pad(frame);
   Stage floats{};
-  std::array<std::uint16_t, stage_floats + most_lanes> halves;
-  job.for_each_run([&](const PlainCloud& cloud, Placements run) {
+  std::array<std::uint16_t, stage_floats + max_lanes> halves;
+  frame.for_each_run([&](const PlainCloud& cloud, Placements run) {
     pad(run);
     if (!format.half) {
       for_each_point(cloud, run, slot_of, [=](const float* point, Placement to, std::byte* slot) {
@@ -155,9 +156,9 @@ void write_slots(const Job& job, Count channels, const Decorate decorate) {
   });
 }
 
-void write_raw(const Job& job) {
-  with_known<4U, 5U>(job.plan.format.fields, [&](auto fields) {
-    write_slots(job, fields, [=](const float* point, std::uint32_t, float* to) {
+void write_raw(const FrameOutput& frame) {
+  with_known<4U, 5U>(frame.plan.format.fields, [&](auto fields) {
+    write_slots(frame, fields, [=](const float* point, std::uint32_t, float* to) {
       std::memcpy(to, point, sizeof(float) * fields);
     });
   });
@@ -171,11 +172,11 @@ void write_raw(const Job& job) {
 
 /// Where the channels are the first planes in order, a slot never leaves the registers.
 template <std::uint32_t fields, std::uint32_t derived>
-bool write_first_planes(const Job& job, const float* origins) {
-  const Format& format = job.plan.format;
+bool write_first_planes(const FrameOutput& frame, const float* origins) {
+  const Format& format = frame.plan.format;
   if (!format.planes_in_order || format.fields != fields || format.channels != fields + derived)
     return false;
-  write_slots(job, Known<fields + derived>{},
+  write_slots(frame, Known<fields + derived>{},
               [=](const float* point, std::uint32_t pillar, float* to) {
                 std::array<float, derived_planes> planes;
                 derive_from(point, origins + pillar * origin_floats, false, planes.data());
@@ -188,12 +189,12 @@ bool write_first_planes(const Job& job, const float* origins) {
 
 /// Any channels, which pick among a point's planes.
 template <typename Count>
-void write_any_planes(const Job& job, const float* origins, Count fields) {
-  const Format format = job.plan.format;
+void write_any_planes(const FrameOutput& frame, const float* origins, Count fields) {
+  const Format format = frame.plan.format;
   with_known<8U, 10U, 11U>(format.channels, [&](auto channels) {
-    write_slots(job, channels,
-                [=, plane_of = job.plan.planes.data()](const float* point, std::uint32_t pillar,
-                                                       float* to) {
+    write_slots(frame, channels,
+                [=, plane_of = frame.plan.planes.data()](const float* point, std::uint32_t pillar,
+                                                         float* to) {
                   std::array<float, limits::fields + derived_planes> planes;
                   std::memcpy(planes.data(), point, fields * sizeof(float));
                   derive_from(point, origins + pillar * origin_floats, format.needs_distances,
@@ -205,15 +206,15 @@ void write_any_planes(const Job& job, const float* origins, Count fields) {
   });
 }
 
-void write_channels(const Job& job, Scratch<float>& scratch) {
-  const Format& format = job.plan.format;
-  const float* origins = find_origins(job, scratch);
+void write_channels(const FrameOutput& frame, Scratch<float>& scratch) {
+  const Format& format = frame.plan.format;
+  const float* origins = find_origins(frame, scratch);
   // pointpillars and openpcdet, with the usual numbers of fields.
-  if (write_first_planes<4, 5>(job, origins) || write_first_planes<4, 6>(job, origins) ||
-      write_first_planes<5, 5>(job, origins) || write_first_planes<5, 6>(job, origins)) {
+  if (write_first_planes<4, 5>(frame, origins) || write_first_planes<4, 6>(frame, origins) ||
+      write_first_planes<5, 5>(frame, origins) || write_first_planes<5, 6>(frame, origins)) {
     return;
   }
-  with_known<4U, 5U>(format.fields, [&](auto fields) { write_any_planes(job, origins, fields); });
+  with_known<4U, 5U>(format.fields, [&](auto fields) { write_any_planes(frame, origins, fields); });
 }
 
 }  // namespace
@@ -228,15 +229,15 @@ void Emitter::write_voxels(const Plan& plan, const Groups& groups, const Destina
   if (groups.pillars == 0 || format.rows == Rows::none) return;
   const std::size_t offset = format.rows == Rows::points ? to.first_kept * format.slot_bytes
                                                          : to.first_row * format.row_bytes;
-  const Job job{plan, groups, to.buffers.voxels.data() + offset};
+  const FrameOutput frame{plan, groups, to.buffers.voxels.data() + offset};
   if (format.rows == Rows::points) {
-    write_points(job, offsets_);
+    write_points(frame, offsets_);
   } else if (format.rows == Rows::mean) {
-    write_means(job, per_pillar_);
+    write_means(frame, per_pillar_);
   } else if (format.decorated) {
-    write_channels(job, per_pillar_);
+    write_channels(frame, per_pillar_);
   } else {
-    write_raw(job);
+    write_raw(frame);
   }
 }
 

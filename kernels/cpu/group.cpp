@@ -10,19 +10,19 @@ namespace pillarize::cpu {
 namespace {
 
 /// Grids of up to a million cells, which all pillar grids in use are, get a slot for each.
-constexpr std::uint32_t most_dense_bits = 20;
+constexpr std::uint32_t max_dense_bits = 20;
 
 /// Indexes one chunk of a cloud, in place if its points are four packed floats.
 void locate_chunk(const Grid& grid, const PlainCloud& cloud, std::uint32_t begin,
                   std::uint32_t count, float min_range, Hits& hits) {
   const std::uint32_t first = cloud.first_point + begin;
   const float* point = cloud.point(begin);
-  if (cloud.pitch == 4 && count % most_lanes == 0) {
+  if (cloud.pitch == 4 && count % max_lanes == 0) {
     locate(grid, point, count, first, min_range, hits);
     return;
   }
-  alignas(64) std::array<std::array<float, 4>, chunk_points + most_lanes> staged;
-  std::fill_n(&staged[count], most_lanes, std::array<float, 4>{});
+  alignas(64) std::array<std::array<float, 4>, chunk_points + max_lanes> staged;
+  std::fill_n(&staged[count], max_lanes, std::array<float, 4>{});
   copy_four(point, cloud.pitch * sizeof(float), count, staged[0].data(), 4);
   locate(grid, staged[0].data(), count, first, min_range, hits);
 }
@@ -37,7 +37,7 @@ void look_up(const Hits& hits, Table& table, Runs& runs, Groups& groups) {
   table.find(hits, runs);
   std::fill_n(counts + found, count, 0);
   for (std::uint32_t run = 0; run < count; ++run) {
-    // Whether a point opens a pillar is close to a coin toss, so there is no branch on it.
+    // Whether a run opens a pillar is unpredictable, so there is no branch on it.
     std::uint32_t& held = table.number(run);
     const std::uint32_t known = held;
     const std::uint32_t is_new = known == 0 ? 1 : 0;
@@ -59,7 +59,7 @@ void look_up(const Hits& hits, Table& table, Runs& runs, Groups& groups) {
 void map_points(const Format& format, const Hits& hits, const Hits::Column& pillars,
                 std::uint32_t first_point, std::int32_t* map) {
   const std::uint32_t max_pillars = format.max_pillars;
-  // Past the cap, whether a point has a pillar is a coin toss, so there is no branch on it.
+  // Past the cap, whether a point has a pillar is unpredictable, so there is no branch on it.
   for (std::uint32_t hit = 0, count = hits.count; hit < count; ++hit) {
     map[hits.point[hit] - first_point] = pillars[hit] | -std::uint32_t{pillars[hit] >= max_pillars};
   }
@@ -134,7 +134,7 @@ void Grouper::group(const Plan& plan, const Batch& batch, std::uint32_t frame, f
   const Grid& grid = plan.grid;
   const auto run = [&](auto table) { group_frame(plan, batch, frame, table, converted, groups); };
   const std::size_t hashed_slots = 2 * std::size_t{batch.points_in(frame)};
-  if (grid.key_bits <= most_dense_bits) {
+  if (grid.key_bits <= max_dense_bits) {
     run(DenseTable(first(dense_, 1U << grid.key_bits).data()));
   } else if (has_narrow_keys(grid)) {
     run(HashedTable(grid, first(narrow_, hashed_slots)));

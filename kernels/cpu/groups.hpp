@@ -32,7 +32,7 @@ struct Placement {
 struct Groups {
   /// One for each of the frame's sources.
   std::span<PlainCloud> clouds;
-  /// One for each kept point, in input order. Grouping needs room for a vector more.
+  /// One for each kept point, in input order. It needs `max_lanes` spare elements.
   Placement* placements;
   /// Each pillar's cell, and its number of kept points.
   std::uint64_t* keys;

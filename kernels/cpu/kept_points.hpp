@@ -14,12 +14,12 @@ namespace pillarize::cpu {
 
 using Placements = std::span<const Placement>;
 
-/// Floats that a step stages at a time, within L1.
+/// The size of a staging buffer, small enough to stay in L1.
 inline constexpr std::uint32_t stage_floats = 2048;
-using Stage = std::array<float, stage_floats + most_lanes>;
+using Stage = std::array<float, stage_floats + max_lanes>;
 
-/// One frame to emit.
-struct Job {
+/// One frame's groups, and where its rows go.
+struct FrameOutput {
   const Plan& plan;
   const Groups& groups;
   std::byte* voxels;

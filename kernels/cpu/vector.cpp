@@ -18,7 +18,7 @@ namespace pillarize::cpu::HWY_NAMESPACE {  // NOLINT(readability-identifier-nami
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-using FloatTag = hn::CappedTag<float, most_lanes>;
+using FloatTag = hn::CappedTag<float, max_lanes>;
 using IntTag = hn::RebindToSigned<FloatTag>;
 using Floats = hn::Vec<FloatTag>;
 using Ints = hn::Vec<IntTag>;
@@ -37,11 +37,36 @@ HWY_INLINE WideAxis widen(const Axis& axis) {
   return {hn::Set(d, axis.min), hn::Set(d, axis.size), hn::Set(d, axis.cells)};
 }
 
-/// Stores the chosen lanes side by side, and anything after them.
-HWY_INLINE void append(Ints values, Mask chosen, std::uint32_t* to) {
+/// A bit for each true lane.
+HWY_INLINE std::uint32_t bits_of(Mask mask) {
+  std::array<std::uint8_t, 8> bytes{};
+  hn::StoreMaskBits(FloatTag(), mask, bytes.data());
+  return bytes[0] | bytes[1] << 8U;
+}
+
+/// Moves the chosen lanes to the front. Without AVX-512, Highway 1.0.3's own Compress copies its
+/// look-up table to the stack at every call.
+HWY_INLINE Ints compress(Ints values, Mask chosen) {
   const IntTag d;
-  hn::StoreU(hn::Compress(values, hn::RebindMask(d, chosen)), d,
-             reinterpret_cast<std::int32_t*>(to));
+#if HWY_TARGET <= HWY_AVX3
+  return hn::Compress(values, hn::RebindMask(d, chosen));
+#else
+  static constexpr auto set_bits = [] {
+    std::array<std::array<std::int32_t, hn::MaxLanes(IntTag())>, 1U << hn::MaxLanes(IntTag())>
+        rows{};
+    for (std::uint32_t mask = 0; mask < rows.size(); ++mask) {
+      for (std::uint32_t rest = mask, i = 0; rest != 0; rest &= rest - 1)
+        rows[mask][i++] = std::countr_zero(rest);
+    }
+    return rows;
+  }();
+  return hn::TableLookupLanes(values, hn::SetTableIndices(d, set_bits[bits_of(chosen)].data()));
+#endif
+}
+
+/// Stores the chosen lanes side by side, and garbage after them.
+HWY_INLINE void append(Ints values, Mask chosen, std::uint32_t* to) {
+  hn::StoreU(compress(values, chosen), IntTag(), reinterpret_cast<std::int32_t*>(to));
 }
 
 void locate_lanes(const Grid& grid, const float* points, std::uint32_t count, std::uint32_t first,
@@ -118,9 +143,7 @@ void find_runs_lanes(const Grid& grid, const Hits& hits, Runs& runs) {
     const Mask starts = hn::RebindMask(d, hn::And(differs, numbers < hn::Set(di, count)));
     append(numbers, starts, &runs.start[found]);
     found += hn::CountTrue(d, starts);
-    std::array<std::uint8_t, 8> bits{};
-    hn::StoreMaskBits(d, starts, bits.data());
-    runs.start_bits[i / hn::Lanes(d)] = bits[0] | bits[1] << 8U;
+    runs.start_bits[i / hn::Lanes(d)] = bits_of(starts);
   }
   runs.start[found] = count;
   runs.count = found;
@@ -149,13 +172,14 @@ std::uint32_t place_runs_lanes(const Format& format, const Hits& hits, const Run
         numbers + hn::TableLookupLanes(load(&runs.slot[run]) - load(&runs.start[run]), run_of);
     run += std::popcount(bits);
 
-    const auto keep =
-        hn::And(numbers < hn::Set(di, count), hn::And(slot < max_points, pillar < max_pillars));
+    const Mask keep = hn::RebindMask(
+        FloatTag(),
+        hn::And(numbers < hn::Set(di, count), hn::And(slot < max_points, pillar < max_pillars)));
     hn::StoreU(pillar, di, reinterpret_cast<std::int32_t*>(&pillars[i]));
-    hn::StoreInterleaved3(hn::Compress(load(&hits.point[i]), keep), hn::Compress(pillar, keep),
-                          hn::Compress(slot, keep), di,
+    hn::StoreInterleaved3(compress(load(&hits.point[i]), keep), compress(pillar, keep),
+                          compress(slot, keep), di,
                           reinterpret_cast<std::int32_t*>(placements + kept));
-    kept += hn::CountTrue(di, keep);
+    kept += hn::CountTrue(FloatTag(), keep);
   }
   return kept;
 }
@@ -165,10 +189,10 @@ void to_half_lanes(const float* values, std::size_t count, std::uint16_t* halves
   const FloatTag d;
   const IntTag di;
   const hn::Rebind<std::uint16_t, IntTag> dh;
-  const auto bits_of = [](float value) { return std::bit_cast<std::int32_t>(value); };
-  const Ints smallest_normal = hn::Set(di, bits_of(0x1p-14F));
-  const Ints largest = hn::Set(di, bits_of(half_max));
-  const Ints infinity = hn::Set(di, bits_of(INFINITY));
+  const auto as_int = [](float value) { return std::bit_cast<std::int32_t>(value); };
+  const Ints smallest_normal = hn::Set(di, as_int(0x1p-14F));
+  const Ints largest = hn::Set(di, as_int(half_max));
+  const Ints infinity = hn::Set(di, as_int(INFINITY));
 
   for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
     const Ints bits = hn::BitCast(di, hn::LoadU(d, values + i));
@@ -179,7 +203,7 @@ void to_half_lanes(const float* values, std::size_t count, std::uint16_t* halves
     const Ints normal = hn::ShiftRight<13>(clipped + hn::Set(di, 0xFFF - (112 << 23)) + odd);
     // Floats near 0.5 are as far apart as subnormal halves, so the addition does the rounding.
     const Ints subnormal =
-        hn::BitCast(di, hn::BitCast(d, clipped) + hn::Set(d, 0.5F)) - hn::Set(di, bits_of(0.5F));
+        hn::BitCast(di, hn::BitCast(d, clipped) + hn::Set(d, 0.5F)) - hn::Set(di, as_int(0.5F));
     Ints half = hn::IfThenElse(clipped < smallest_normal, subnormal, normal);
     half = half | (hn::ShiftRight<16>(bits) & hn::Set(di, 0x8000));
     half = hn::IfThenElse(magnitude > infinity, hn::Set(di, half_nan), half);

@@ -14,12 +14,12 @@ namespace pillarize::cpu {
 
 /// Points are indexed this many at a time, so that each step finds the last one's work in L1.
 inline constexpr std::uint32_t chunk_points = 512;
-/// The most lanes in a vector, by which loads and stores may overrun.
-inline constexpr std::uint32_t most_lanes = 16;
+/// Lanes in the widest vector. Loads and stores may run this far past an array's last element.
+inline constexpr std::uint32_t max_lanes = 16;
 
-/// The points of a chunk that are inside the grid, in order, and why others are not.
+/// The points of a chunk that are inside the grid, in order, and counts of those dropped.
 struct Hits {
-  using Column = std::array<std::uint32_t, chunk_points + most_lanes>;
+  using Column = std::array<std::uint32_t, chunk_points + max_lanes>;
 
   Column point;
   /// On a grid with narrow keys, the first column holds the keys. Otherwise they hold x, y and z.
@@ -32,11 +32,11 @@ struct Hits {
 inline bool has_narrow_keys(const Grid& grid) { return grid.key_bits < 32; }
 
 /// Indexes `count` points of four floats each, which must be readable up to a multiple of
-/// `most_lanes`, and numbers them from `first`.
+/// `max_lanes`, and numbers them from `first`.
 void locate(const Grid& grid, const float* points, std::uint32_t count, std::uint32_t first,
             float min_range, Hits& hits);
 
-/// Neighbouring hits in one cell, which look it up once. A run ends with its vector at the latest.
+/// Consecutive hits in one cell, which share a table look-up. No run spans two vectors.
 struct Runs {
   /// Each run's first hit, and then the number of hits.
   Hits::Column start;
@@ -50,18 +50,18 @@ struct Runs {
 /// Sets the starts of the runs.
 void find_runs(const Grid& grid, const Hits& hits, Runs& runs);
 
-/// Writes a placement for each hit within the caps, and up to `most_lanes` more of no meaning.
+/// Writes a placement for each hit within the caps, then up to `max_lanes` of garbage.
 /// Returns their number, and leaves every hit's pillar in `pillars`.
 std::uint32_t place_runs(const Format& format, const Hits& hits, const Runs& runs,
                          Hits::Column& pillars, Placement* placements);
 
-/// Rounds to float16, saturating. Both arrays must reach to a multiple of `most_lanes`.
+/// Rounds to float16, saturating. Both arrays must reach to a multiple of `max_lanes`.
 void to_half(const float* values, std::size_t count, std::uint16_t* halves);
 
 /// Copies without first reading the destination into the cache, as ordinary stores do.
 void copy_past_cache(std::span<const std::byte> from, std::byte* to);
 
-/// As its makers name it: "AVX-512".
+/// The instruction set in use, such as "AVX-512".
 std::string_view instruction_set();
 
 }  // namespace pillarize::cpu
