@@ -23,7 +23,7 @@ import pillarize
 from features import FEATURES, SIZES, resized
 from harness import print_row
 from job import Job, Timing, clock
-from wire_speed import server
+from server_process import server
 
 
 class Column(NamedTuple):

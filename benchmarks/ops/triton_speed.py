@@ -13,7 +13,8 @@ import tritonclient.grpc as triton
 
 import pillarize
 from harness import Times, print_heading, print_row, race, require, same_bytes, scans
-from wire_speed import server, tensors
+from server_process import server
+from wire_speed import tensors
 
 LISTEN = ("--listen", "127.0.0.1:0")
 

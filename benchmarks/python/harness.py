@@ -1,6 +1,7 @@
 """The scans that the benchmarks use, and how calls are timed."""
 
 import os
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -9,6 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import pillarize
+
+# The peers and the server's launcher are the tests' own.
+sys.path.append(str(Path(__file__).parents[2] / "tests"))
 
 # Files under PILLARIZE_TEST_DATA, their columns, and the points of a generated scan in their place.
 _SCANS = {

@@ -1,6 +1,7 @@
 """Frames a second of Ray Data jobs over KITTI scans, with our stage and with spconv.
 
-PYTHONPATH=build/python:benchmarks/python:examples/python python benchmarks/python/ray_speed.py
+export PYTHONPATH=build/python:tests:benchmarks/python:examples/python
+python benchmarks/python/ray_speed.py
 
 It runs itself again in a network namespace that has only loopback.
 """

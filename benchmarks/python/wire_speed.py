@@ -6,7 +6,6 @@ PYTHONPATH=build/python python benchmarks/python/wire_speed.py [--device cuda]
 import argparse
 import contextlib
 import multiprocessing
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ import grpc
 
 import pillarize
 from harness import print_heading, print_row, race, require, same_bytes, scans
+from server_process import server
 
 UNLIMITED = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
 
@@ -42,17 +42,6 @@ def bare_server(sizes: dict[int, int]) -> Iterator[grpc.UnaryUnaryMultiCallable]
     with ours, grpc.insecure_channel(f"127.0.0.1:{ours.recv()}", UNLIMITED) as channel:
         yield channel.unary_unary("/Bare/Call")
     process.join()
-
-
-@contextlib.contextmanager
-def server(program: str, *flags: str) -> Iterator[list[str]]:
-    """Runs pillarize-server, and gives the address for each --listen among `flags`."""
-    with subprocess.Popen([program, *flags], stdout=subprocess.PIPE, text=True) as process:
-        try:
-            lines = [process.stdout.readline() for _ in range(flags.count("--listen"))]
-            yield [line.removeprefix("listening on ").strip() for line in lines]
-        finally:
-            process.terminate()
 
 
 def main() -> None:

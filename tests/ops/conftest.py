@@ -7,7 +7,7 @@ import pytest
 from ops_support import ROOT
 
 import pillarize
-from wire_speed import server
+from server_process import server
 
 
 @pytest.fixture(scope="session")

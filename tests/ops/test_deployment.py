@@ -9,7 +9,7 @@ import trustme
 import yaml
 from ops_support import ROOT, needs, run
 
-from wire_speed import server
+from server_process import server
 
 DOCKER = ROOT / "docker"
 SOCKET = "unix:/run/pillarize/socket"

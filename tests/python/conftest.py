@@ -7,7 +7,7 @@ import pytest
 
 import pillarize
 from gpu_support import missing_gpu
-from wire_speed import server
+from server_process import server
 
 ROOT = Path(__file__).parents[2]
 PACKAGE = Path(pillarize.__file__).parent
@@ -75,7 +75,7 @@ def address(request, addresses):
 @pytest.fixture(scope="session")
 def run_python():
     """Runs a fresh interpreter that finds the same modules, and returns what it printed."""
-    folders = [PACKAGE.parent, ROOT / "benchmarks/python", ROOT / "examples/python"]
+    folders = [PACKAGE.parent, ROOT / "tests", ROOT / "examples/python"]
     paths = [*map(str, folders), *filter(None, [os.environ.get("PYTHONPATH")])]
     env = {**os.environ, "PYTHONPATH": os.pathsep.join(paths)}
     # Each of Ray's and PyTorch's workers would spend seconds compiling the same modules again.

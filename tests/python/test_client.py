@@ -14,7 +14,7 @@ import trustme
 import pillarize
 from expectations import LAYOUTS, assert_same
 from pillarize import AsyncClient, Client, Tls
-from wire_speed import server
+from server_process import server
 
 local = pillarize.Voxelizer("kitti")
 
