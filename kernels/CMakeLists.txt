@@ -2,7 +2,7 @@ find_package(hwy CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
 pillarize_library(kernels
-  api/cloud.cpp api/device.cpp api/inspect.cpp api/memory.cpp api/scalar.cpp api/scatter.cpp
+  api/cloud.cpp api/device.cpp api/inspect.cpp api/memory.cpp api/ros.cpp api/scalar.cpp api/scatter.cpp
   api/sweeps.cpp api/tensor.cpp api/voxelizer.cpp
   core/batch.cpp core/extent.cpp core/plan.cpp
   cpu/backend.cpp cpu/convert.cpp cpu/emit.cpp cpu/expand.cpp cpu/group.cpp cpu/scatter.cpp

@@ -40,6 +40,11 @@ void check_rigid(const Transform& pose) {
   }
 }
 
+double seconds_between(std::int64_t earlier_ns, std::int64_t later_ns) {
+  const auto gap_ns = static_cast<std::uint64_t>(later_ns) - static_cast<std::uint64_t>(earlier_ns);
+  return static_cast<double>(gap_ns) / 1e9;
+}
+
 void take_copy(Cloud& cloud) {
   if (cloud.device.is_cuda()) refuse("a sweep on ", cloud.device.name(), " needs an owner");
   const auto copy = std::make_shared<std::vector<std::byte>>(cloud.data.begin(), cloud.data.end());
@@ -72,33 +77,43 @@ Transform compose(const Transform& second, const Transform& first) {
   return product;
 }
 
+Frame merge_sweeps(std::span<const Sweep> newest_first) {
+  if (newest_first.empty()) return {};
+  const DefaultFloatMode mode;
+  const Sweep& newest = newest_first.front();
+  check_rigid(newest.pose);
+  Frame frame = newest.frame;
+  for (const Sweep& sweep : newest_first.subspan(1)) {
+    check_rigid(sweep.pose);
+    const Transform motion = relative_pose(newest.pose, sweep.pose);
+    for (Cloud cloud : sweep.frame.clouds) {
+      cloud.transform = cloud.transform ? compose(motion, *cloud.transform) : motion;
+      cloud.time_lag += seconds_between(sweep.stamp_ns, newest.stamp_ns);
+      frame.clouds.push_back(std::move(cloud));
+    }
+  }
+  return frame;
+}
+
 Sweeps::Sweeps(std::size_t count) : count_(count) {
   if (count < 1 || count > limits::clouds_per_frame) {
     refuse("sweeps: ", count, " is not between 1 and ", limits::clouds_per_frame);
   }
 }
 
-Frame Sweeps::push(Cloud cloud, const Transform& pose, std::int64_t stamp_ns) {
+Frame Sweeps::push(Frame frame, const Transform& pose, std::int64_t stamp_ns) {
   const DefaultFloatMode mode;
   check_rigid(pose);
   if (!sweeps_.empty() && stamp_ns <= sweeps_.front().stamp_ns) {
     refuse("the stamp ", stamp_ns, " is not after the last one, ", sweeps_.front().stamp_ns,
            "; call clear() to start again");
   }
-  if (!cloud.owner) take_copy(cloud);
-  sweeps_.push_front({std::move(cloud), pose, stamp_ns});
-  if (sweeps_.size() > count_) sweeps_.pop_back();
-
-  Frame frame(sweeps_.front().cloud);
-  for (auto sweep = sweeps_.begin() + 1; sweep != sweeps_.end(); ++sweep) {
-    Cloud& older = frame.clouds.emplace_back(sweep->cloud);
-    const Transform motion = relative_pose(pose, sweep->pose);
-    older.transform = older.transform ? compose(motion, *older.transform) : motion;
-    const auto age_ns =
-        static_cast<std::uint64_t>(stamp_ns) - static_cast<std::uint64_t>(sweep->stamp_ns);
-    older.time_lag += static_cast<double>(age_ns) / 1e9;
+  for (Cloud& cloud : frame.clouds) {
+    if (!cloud.owner) take_copy(cloud);
   }
-  return frame;
+  if (sweeps_.size() == count_) sweeps_.pop_back();
+  sweeps_.insert(sweeps_.begin(), {std::move(frame), pose, stamp_ns});
+  return merge_sweeps(sweeps_);
 }
 
 }  // namespace pillarize

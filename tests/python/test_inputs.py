@@ -53,6 +53,10 @@ def message(rows, *, step=26, height=1, row_padding=0, big_endian=False, wrap=by
     )
 
 
+def changed(cloud, **attributes):
+    return SimpleNamespace(**vars(cloud) | attributes)
+
+
 def unaligned(rows):
     return np.frombuffer(b"\0" + rows.tobytes(), np.float32, offset=1).reshape(-1, 4)
 
@@ -93,6 +97,9 @@ SAME_VALUES = {
     "message, padded rows": lambda p: message(p, step=48, height=8, row_padding=5),
     "message, big-endian": lambda p: message(p, height=2, row_padding=3, big_endian=True),
     "message, rclpy's array": lambda p: message(p, step=18, wrap=lambda b: array.array("B", b)),
+    "message, width 0": lambda p: changed(message(p), width=0, row_step=0),
+    "message, no size at all": lambda p: changed(message(p, big_endian=True), width=0, height=0),
+    "message, row_step in points": lambda p: changed(message(p), row_step=len(p)),
     "message, list": lambda p: message(p, step=16, wrap=list),
 }
 
@@ -159,7 +166,11 @@ def short(rows):
         (lambda p: Cloud(p, transform=np.full((3, 4), np.nan)), InvalidArgument, "transform"),
         (lambda p: Cloud(p, transform=np.ones((4, 4))), InvalidArgument, "row"),
         (short, InvalidArgument, "bytes"),
-        (lambda p: SimpleNamespace(**vars(short(p)) | {"is_bigendian": 1}), InvalidArgument, "big"),
+        (
+            lambda p: SimpleNamespace(**vars(short(p)) | {"is_bigendian": 1}),
+            InvalidArgument,
+            "short",
+        ),
         (lambda p: p[:2].tolist(), TypeError, "batch"),
         (lambda p: "scan.bin", TypeError, "not str"),
     ],

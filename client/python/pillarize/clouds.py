@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._frameworks import NUMPY, Framework, framework_of
-from ._records import view_message, view_structured
+from ._records import message_data, view_structured
 from .errors import InvalidArgument
 from .spec import to_names
 
@@ -89,7 +89,7 @@ def _view(points: Any, columns: Sequence[str]) -> tuple[_native.Cloud, Framework
             transform = to_matrix(cloud.transform)
 
     if hasattr(points, "point_step"):
-        return _native.view_records(*view_message(points), transform, time_lag), NUMPY
+        return _native.view_message(points, message_data(points), transform, time_lag), NUMPY
     if isinstance(points, (list, tuple)):
         raise TypeError(
             "a list is a batch of frames: group clouds with Frame([...]), and pass "

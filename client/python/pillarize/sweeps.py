@@ -1,9 +1,8 @@
 """A sensor's last sweeps as one frame."""
 
 import copy
-import dataclasses
 import operator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,12 +12,6 @@ from .clouds import Cloud, Frame, to_matrix, view_batch
 from .errors import InvalidArgument
 
 
-class _Sweep(NamedTuple):
-    cloud: Cloud
-    # The cloud's own transform, its pose and its stamp.
-    place: tuple[list[float] | None, list[float], int]
-
-
 class Sweeps:
     """Keeps the last `count` sweeps, the newest included, and brings them into its coordinates."""
 
@@ -26,7 +19,7 @@ class Sweeps:
         if count < 1:
             raise InvalidArgument(f"count must be at least 1, not {count}")
         self._count = count
-        self._kept: list[_Sweep] = []
+        self._sweeps = _native.Sweeps(count)
 
     def push(self, cloud: Any, pose: ArrayLike, stamp_ns: int) -> Frame:
         """Adds a copy of a sweep, and returns the frame to voxelize.
@@ -36,22 +29,28 @@ class Sweeps:
         own, to the world's. Stamps are whole nanoseconds, and must rise.
         """
         cloud = copy.deepcopy(cloud if isinstance(cloud, Cloud) else Cloud(cloud))
-        view_batch(cloud, ())  # What cannot be read is refused now, and spoils no later frame.
+        view_batch(cloud, ())  # Refuses an unreadable cloud before it can spoil later frames.
         mounting = None if cloud.transform is None else to_matrix(cloud.transform)
-        sweeps = [*self._kept, _Sweep(cloud, (mounting, to_matrix(pose), operator.index(stamp_ns)))]
-        places = _native.place_sweeps([sweep.place for sweep in sweeps])
-        self._kept = sweeps[-self._count :]
+        added = [(cloud, mounting, cloud.time_lag)]
+        merged = self._sweeps.push(added, to_matrix(pose), operator.index(stamp_ns))
         return Frame(
-            dataclasses.replace(sweep.cloud, transform=_reshape(transform), time_lag=time_lag)
-            for sweep, (transform, time_lag) in zip(reversed(self._kept), places, strict=False)
+            Cloud(kept.points, kept.columns, transform and np.reshape(transform, (3, 4)), time_lag)
+            for kept, transform, time_lag in merged
         )
 
     def clear(self) -> None:
         """Forgets every sweep, as when a recording starts again."""
-        self._kept = []
+        self._sweeps.clear()
 
     def __len__(self) -> int:
-        return len(self._kept)
+        return len(self._sweeps)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Sweeps, (self._count,), self._sweeps.history()
+
+    def __setstate__(self, history: list[Any]) -> None:
+        for sweep in reversed(history):
+            self._sweeps.push(*sweep)
 
 
 def make_pose(rotation: ArrayLike, position: ArrayLike) -> NDArray[np.float64]:
@@ -60,7 +59,3 @@ def make_pose(rotation: ArrayLike, position: ArrayLike) -> NDArray[np.float64]:
         raise InvalidArgument(f"expected 4 numbers and 3, not {rotation!r} and {position!r}")
     rows = _native.make_pose(np.ravel(rotation).tolist(), np.ravel(position).tolist())
     return np.array([*rows, 0, 0, 0, 1], np.float64).reshape(4, 4)
-
-
-def _reshape(transform: list[float] | None) -> NDArray[np.float64] | None:
-    return None if transform is None else np.reshape(transform, (3, 4))

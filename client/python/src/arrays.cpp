@@ -13,9 +13,10 @@
 #include <tuple>
 #include <utility>
 
-#include "lent.hpp"
+#include "framework_memory.hpp"
 #include "pillarize/error.hpp"
 #include "pillarize/io/frame_file.hpp"
+#include "pillarize/ros.hpp"
 #include "pillarize/text.hpp"
 
 namespace pillarize::python {
@@ -76,7 +77,7 @@ std::span<const std::byte> bytes_of(const Array& array) {
 }
 
 Cloud placed(Cloud cloud, const Array& array, const Matrix& transform, double time_lag) {
-  cloud.owner = std::make_shared<Array>(array);
+  if (!cloud.owner) cloud.owner = std::make_shared<Array>(array);
   if (transform) cloud.transform = io::to_transform(*transform);
   cloud.time_lag = time_lag;
   return cloud;
@@ -98,20 +99,48 @@ Cloud view_columns(const Array& array, std::vector<std::string> names, const Mat
                 transform, time_lag);
 }
 
-Cloud view_records(const Array& data, const std::array<std::size_t, 4>& geometry,
+/// `data` has a row of bytes for each point.
+Cloud view_records(const Array& data,
                    const std::vector<std::tuple<std::string, std::uint32_t, std::uint8_t>>& fields,
                    const Matrix& transform, double time_lag) {
-  const auto [width, height, point_step, row_step] = geometry;
-  Cloud cloud{.data = bytes_of(data),
-              .device = device_of(data),
-              .width = width,
-              .height = height,
-              .point_step = point_step,
-              .row_step = row_step};
+  Cloud cloud{.data = bytes_of(data), .width = data.shape(0), .point_step = data.shape(1)};
   for (const auto& [name, offset, type] : fields) {
     cloud.fields.push_back({name, offset, static_cast<ScalarType>(type)});
   }
   return placed(std::move(cloud), data, transform, time_lag);
+}
+
+/// A Python PointCloud2's attributes, as the members that from_point_cloud2() reads.
+struct PointCloud2 {
+  struct PointField {
+    std::string name;
+    std::uint32_t offset, datatype, count;
+  };
+  std::span<const std::byte> data;
+  std::size_t width, height, point_step, row_step;
+  bool is_bigendian;
+  std::vector<PointField> fields{};
+};
+
+Cloud view_message(nb::handle message, const Array& data, const Matrix& transform,
+                   double time_lag) {
+  const auto number = [](nb::handle object, const char* name) {
+    std::uint32_t value = 0;
+    if (nb::try_cast(object.attr(name), value)) return value;
+    throw InvalidArgument(std::string("the PointCloud2's ") + name + " is not a uint32");
+  };
+  PointCloud2 members{bytes_of(data),
+                      number(message, "width"),
+                      number(message, "height"),
+                      number(message, "point_step"),
+                      number(message, "row_step"),
+                      static_cast<bool>(nb::bool_(message.attr("is_bigendian")))};
+  for (const nb::handle field : message.attr("fields")) {
+    members.fields.push_back({nb::str(field.attr("name")).c_str(), number(field, "offset"),
+                              number(field, "datatype"),
+                              nb::hasattr(field, "count") ? number(field, "count") : 1});
+  }
+  return placed(from_point_cloud2(members), data, transform, time_lag);
 }
 
 Tensor view_tensor(const Array& array) {
@@ -123,35 +152,35 @@ Tensor view_tensor(const Array& array) {
 }
 
 /// Keeps a tensor's memory for as long as Python uses it.
-struct Loan {
+struct TensorMemory {
   nb::object stream;
   std::shared_ptr<const void> owner;
   Device device;
-  bool wait;
+  bool synchronize_first;
   int depth = fork_depth();
 };
 
-void end_loan(void* pointer) noexcept {
-  auto* loan = static_cast<Loan*>(pointer);
+void release_memory(void* pointer) noexcept {
+  auto* memory = static_cast<TensorMemory*>(pointer);
   // After a fork the pool's lock may be held by a thread that is gone, so the memory is left alone.
-  if (loan->depth != fork_depth()) return;
-  if (loan->device.is_cuda()) {
-    // Giving back a server's memory waits for the GPU too.
+  if (memory->depth != fork_depth()) return;
+  if (memory->device.is_cuda()) {
+    // Freeing may block: a result in a server's GPU memory synchronizes as well.
     const nb::gil_scoped_release unlocked;
     try {
-      if (loan->wait) synchronize(loan->device);
+      if (memory->synchronize_first) synchronize(memory->device);
     } catch (const Error&) {
       return;  // The GPU may still be reading the memory. The next call reports the fault.
     }
-    loan->owner.reset();
+    memory->owner.reset();
   }
-  delete loan;
+  delete memory;
 }
 
-nb::capsule lend(const Tensor& tensor, const Recipient& recipient) {
-  return {new Loan{nb::borrow(recipient.stream_object), tensor.owner, tensor.device,
-                   recipient.handover == Handover::unordered},
-          end_loan};
+nb::capsule keep_alive(const Tensor& tensor, const Recipient& recipient) {
+  return {new TensorMemory{nb::borrow(recipient.stream_object), tensor.owner, tensor.device,
+                           recipient.handover == Handover::unordered},
+          release_memory};
 }
 
 template <typename... Framework>
@@ -177,7 +206,7 @@ Result to_result(const Tensors& tensors, const Counts& counts, const GridSize& g
   return result;
 }
 
-std::vector<Frame> to_frames(Batch batch) {
+std::vector<Frame> to_frames(CloudLists batch) {
   std::vector<Frame> frames;
   frames.reserve(batch.size());
   for (auto& clouds : batch) frames.emplace_back(std::move(clouds));
@@ -186,8 +215,8 @@ std::vector<Frame> to_frames(Batch batch) {
 
 nb::object to_python(const Tensor& tensor, const Recipient& recipient) {
   if (!tensor.present()) return nb::none();
-  if (nb::object view = as_view(tensor)) return view;
-  const nb::capsule owner = lend(tensor, recipient);
+  if (nb::object view = as_framework_view(tensor)) return view;
+  const nb::capsule owner = keep_alive(tensor, recipient);
   return recipient.handover == Handover::capsule ? hand_over<>(tensor, owner)
                                                  : hand_over<nb::array_api>(tensor, owner);
 }
@@ -218,7 +247,9 @@ void bind_arrays(nb::module_& module) {
   module.def("view_tensor", view_tensor);
   module.def("view_columns", view_columns, "array"_a, "names"_a, "transform"_a.none(),
              "time_lag"_a);
-  module.def("view_records", view_records, "data"_a, "geometry"_a, "fields"_a, "transform"_a.none(),
+  module.def("view_records", view_records, "data"_a, "fields"_a, "transform"_a.none(),
+             "time_lag"_a);
+  module.def("view_message", view_message, "message"_a, "data"_a, "transform"_a.none(),
              "time_lag"_a);
 }
 

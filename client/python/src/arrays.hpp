@@ -12,13 +12,14 @@
 /// Arrays cross between Python and the library as views, in both directions.
 namespace pillarize::python {
 
-using Batch = std::vector<std::vector<Cloud>>;
+/// A batch as Python gives it: a list of clouds for each frame.
+using CloudLists = std::vector<std::vector<Cloud>>;
 
 /// How a tensor is handed to its framework.
 enum class Handover : std::uint8_t {
   /// An object with the buffer protocol and `__dlpack__`.
   object,
-  /// A bare DLPack capsule, which PyTorch takes several times sooner.
+  /// A bare DLPack capsule, which PyTorch imports several times faster.
   capsule,
   /// An object, for a framework that hides its stream. It may drop the tensor while work that reads
   /// it is still queued, so the GPU is waited for before the memory is used again.
@@ -28,8 +29,8 @@ enum class Handover : std::uint8_t {
 /// Who takes a call's tensors, and on which CUDA stream.
 struct Recipient {
   Handover handover = Handover::object;
-  /// An int, which may own the stream that it names. Each tensor holds it, because the stream is
-  /// used once more when the tensor is dropped.
+  /// The stream's handle as a Python int. CuPy's also keeps the stream alive, so each tensor holds
+  /// it: freeing a tensor uses its stream.
   nb::handle stream_object{};
 
   [[nodiscard]] Stream stream() const {
@@ -43,7 +44,7 @@ using Counts = std::vector<std::array<std::int64_t, stats_members.size()>>;
 
 Result to_result(const Tensors& tensors, const Counts& counts, const GridSize& grid_size);
 
-std::vector<Frame> to_frames(Batch batch);
+std::vector<Frame> to_frames(CloudLists batch);
 
 /// None for an absent tensor.
 nb::object to_python(const Tensor& tensor, const Recipient& recipient = {});

@@ -15,6 +15,7 @@ void bind_arrays(nb::module_& module);
 void bind_client(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_spec(nb::module_& module);
+void bind_sweeps(nb::module_& module);
 void bind_voxelizer(nb::module_& module);
 
 /// How many forks lie between this process and the one that imported the module.

@@ -58,7 +58,7 @@ RequestOptions request_options(std::optional<double> timeout, std::optional<int>
 }
 
 /// Frames whose points the SDK may borrow from `owner`.
-std::vector<Frame> owned_by(const std::shared_ptr<const void>& owner, Batch batch) {
+std::vector<Frame> owned_by(const std::shared_ptr<const void>& owner, CloudLists batch) {
   for (auto& clouds : batch) {
     for (Cloud& cloud : clouds) cloud.owner = owner;
   }
@@ -69,15 +69,16 @@ std::vector<Frame> owned_by(const std::shared_ptr<const void>& owner, Batch batc
 /// never wait for the GIL, so the last reference is always dropped here, after some later call.
 class LentPoints {
  public:
-  explicit LentPoints(Batch batch)
-      : batch_(std::make_shared<Batch>(std::move(batch))), frames_(owned_by(batch_, *batch_)) {}
+  explicit LentPoints(CloudLists batch)
+      : batch_(std::make_shared<CloudLists>(std::move(batch))),
+        frames_(owned_by(batch_, *batch_)) {}
   LentPoints(const LentPoints&) = delete;
   LentPoints& operator=(const LentPoints&) = delete;
   ~LentPoints() {
-    static std::list<std::shared_ptr<Batch>> lent;
+    static std::list<std::shared_ptr<CloudLists>> lent;
     frames_.clear();
     // Dropping an array can let in another thread, so that is done on a list of our own.
-    std::list<std::shared_ptr<Batch>> held{std::move(batch_)};
+    std::list<std::shared_ptr<CloudLists>> held{std::move(batch_)};
     held.splice(held.end(), lent);
     held.remove_if([](const auto& batch) { return batch.use_count() == 1; });
     lent.splice(lent.end(), held);
@@ -86,7 +87,7 @@ class LentPoints {
   [[nodiscard]] const std::vector<Frame>& frames() const { return frames_; }
 
  private:
-  std::shared_ptr<Batch> batch_;
+  std::shared_ptr<CloudLists> batch_;
   std::vector<Frame> frames_;
 };
 
@@ -98,12 +99,12 @@ nb::tuple from_reply(const Reply& reply, const Recipient& recipient) {
       nb::make_tuple(seconds(spent.decode), seconds(spent.queue), seconds(spent.compute)));
 }
 
-nb::tuple call(Client& client, Batch batch, const RequestOptions& options, Handover handover) {
+nb::tuple call(Client& client, CloudLists batch, const RequestOptions& options, Handover handover) {
   const LentPoints points(std::move(batch));
   return from_reply(without_gil([&] { return client(points.frames(), options); }), {handover});
 }
 
-Pending submit(Client& client, Batch batch, const RequestOptions& options) {
+Pending submit(Client& client, CloudLists batch, const RequestOptions& options) {
   const std::vector<Frame> frames = to_frames(std::move(batch));
   return without_gil([&] { return client.submit(frames, options); });
 }

@@ -46,6 +46,7 @@ NB_MODULE(_native, module) {
   bind_spec(module);
   bind_arrays(module);
   bind_voxelizer(module);
+  bind_sweeps(module);
   bind_files(module);
 #ifdef PILLARIZE_PYTHON_CLIENT
   bind_client(module);

@@ -2,29 +2,25 @@
 
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
-#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "arrays.hpp"
-#include "lent.hpp"
+#include "framework_memory.hpp"
 #include "pillarize/compact.hpp"
-#include "pillarize/io/frame_file.hpp"
 #include "pillarize/scatter.hpp"
-#include "pillarize/sweeps.hpp"
 
 namespace pillarize::python {
 namespace {
 
-nb::tuple voxelize(Voxelizer& voxelizer, Batch batch, nb::handle stream, Handover handover,
+nb::tuple voxelize(Voxelizer& voxelizer, CloudLists batch, nb::handle stream, Handover handover,
                    nb::handle make_voxels, nb::handle make_indices, bool compact) {
   const std::vector<Frame> frames = to_frames(std::move(batch));
   const Recipient recipient{handover, stream};
   const CallOptions options{.stream = recipient.stream(),
-                            .allocator = lender(make_voxels, voxelizer.spec().dtype),
-                            .index_allocator = lender(make_indices, ScalarType::int32),
+                            .allocator = framework_allocator(make_voxels, voxelizer.spec().dtype),
+                            .index_allocator = framework_allocator(make_indices, ScalarType::int32),
                             .compact = compact};
   return to_python(without_gil([&] { return voxelizer(frames, options); }), recipient);
 }
@@ -42,31 +38,13 @@ nb::object scatter_rows(const Tensor& features, const Tensor& coords, const Grid
   const Canvas canvas{.grid_size = grid_size, .frames = frames, .channels_last = channels_last};
   const Recipient recipient{handover, stream};
   Stream queue = recipient.stream();
-  const Allocator allocator = lender(make, features.type);
+  const Allocator allocator = framework_allocator(make, features.type);
   const Tensor out = without_gil([&] {
     Tensor queued = scatter(features, coords, canvas, queue, allocator);
     if (handover == Handover::unordered) synchronize(queued.device);
     return queued;
   });
   return to_python(out, recipient);
-}
-
-/// A sweep's own transform, its pose and its stamp.
-using Sweep = std::tuple<std::optional<std::vector<double>>, std::vector<double>, std::int64_t>;
-
-/// The transform and time lag of each sweep, newest first. The points themselves stay in Python.
-auto place_sweeps(const std::vector<Sweep>& oldest_first) {
-  Sweeps sweeps(oldest_first.size());
-  Frame frame;
-  for (const auto& [transform, pose, stamp_ns] : oldest_first) {
-    Cloud cloud;
-    if (transform) cloud.transform = io::to_transform(*transform);
-    frame = sweeps.push(std::move(cloud), io::to_transform(pose), stamp_ns);
-  }
-  std::vector<std::pair<std::optional<Transform>, double>> places;
-  places.reserve(frame.clouds.size());
-  for (const Cloud& cloud : frame.clouds) places.emplace_back(cloud.transform, cloud.time_lag);
-  return places;
 }
 
 }  // namespace
@@ -87,8 +65,6 @@ void bind_voxelizer(nb::module_& module) {
   module.def("expand", expand_result);
   module.def("scatter", scatter_rows, "features"_a, "coords"_a, "grid_size"_a, "frames"_a,
              "channels_last"_a, "stream"_a, "handover"_a, "make"_a.none());
-  module.def("make_pose", make_pose);
-  module.def("place_sweeps", place_sweeps);
 }
 
 }  // namespace pillarize::python

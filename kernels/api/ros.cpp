@@ -1,0 +1,46 @@
+#include "pillarize/ros.hpp"
+
+#include <algorithm>
+
+#include "core/text.hpp"
+
+namespace pillarize {
+
+Cloud repair_extent(Cloud cloud) {
+  if ((cloud.width == 0 || cloud.height == 0) && !cloud.data.empty()) {
+    const bool whole = cloud.point_step != 0 && cloud.data.size() % cloud.point_step == 0;
+    // Rows may be padded, and then only the width tells the points from the padding.
+    const bool padded = cloud.width != 0 && cloud.row_step > cloud.width * cloud.point_step;
+    if (!whole || padded) {
+      refuse("the cloud has a width of ", cloud.width, " and a height of ", cloud.height, ", but ",
+             cloud.data.size(), " bytes, which are not plain rows of points with a ",
+             "point_step of ", cloud.point_step);
+    }
+    cloud.width = cloud.data.size() / cloud.point_step;
+    cloud.height = 1;
+  }
+  if (cloud.height == 1) cloud.row_step = 0;
+  return cloud;
+}
+
+Cloud swap_bytes(Cloud cloud) {
+  if (cloud.device.is_cuda()) refuse("a big-endian cloud cannot be read on ", cloud.device.name());
+  const std::span<const std::byte> from = cloud.data;
+  const auto to = std::make_shared<std::vector<std::byte>>(from.size());
+  const std::size_t row_step = std::max(cloud.row_step, cloud.width * cloud.point_step);
+  // Whatever lies outside the data is skipped here, and refused when the cloud is used.
+  for (std::size_t i = 0; i < std::min(cloud.size(), from.size()); ++i) {
+    for (const Field& field : cloud.fields) {
+      const std::size_t size = size_of(field.type);
+      const std::size_t at =
+          i / cloud.width * row_step + i % cloud.width * cloud.point_step + field.offset;
+      if (at >= from.size() || size > from.size() - at) break;
+      std::ranges::reverse_copy(from.subspan(at, size), &(*to)[at]);
+    }
+  }
+  cloud.data = *to;
+  cloud.owner = to;
+  return cloud;
+}
+
+}  // namespace pillarize
