@@ -113,7 +113,7 @@ TEST_F(Pcl, RefusesWhatItWouldMisread) {
   points.data.resize(points.data.size() / 2);
   EXPECT_THROW(voxelizer(from_pcl(points)), InvalidArgument);
   points.is_bigendian = 1;
-  EXPECT_THROW(from_pcl(points), InvalidArgument);
+  EXPECT_THROW(voxelizer(from_pcl(points)), InvalidArgument);
   EXPECT_THROW(voxelizer(from_pcl(pcl::PointCloud<pcl::PointXYZ>(2, 1))), InvalidArgument);
 }
 

@@ -33,7 +33,7 @@ Cloud from_pcl(const pcl::PointCloud<Point>& points) {
 template <typename Points>
 Cloud from_pcl(std::shared_ptr<Points> points) {
   Cloud cloud = from_pcl(*points);
-  cloud.owner = std::move(points);
+  if (!cloud.owner) cloud.owner = std::move(points);
   return cloud;
 }
 
