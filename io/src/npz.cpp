@@ -7,6 +7,7 @@
 #include "npy_header.hpp"
 #include "pillarize/io/config.hpp"
 #include "pillarize/io/npy.hpp"
+#include "pillarize/outline.hpp"
 #include "pillarize/text.hpp"
 #include "zip.hpp"
 
@@ -50,12 +51,12 @@ std::string text_member(const Arrays& arrays, const std::string& name) {
 
 void write_result(const std::filesystem::path& path, const Result& result, const ResolvedSpec& spec,
                   std::string_view source) {
+  if (result.coords.device.is_cuda()) throw InvalidArgument("only a host result can be written");
+  check_result(result, spec);
   std::vector<ZipMember> members;
   for (const auto& [name, field] : result_tensors) {
     const Tensor& tensor = result.*field;
-    if (!tensor.present()) continue;
-    if (tensor.device.is_cuda()) throw InvalidArgument("only a host result can be written");
-    members.push_back(array(name, tensor.type, tensor.shape, tensor.bytes()));
+    if (tensor.present()) members.push_back(array(name, tensor.type, tensor.shape, tensor.bytes()));
   }
   std::vector<std::int64_t> stats;
   for (const Stats& frame : result.stats) {
@@ -85,29 +86,20 @@ StoredResult to_result(const Arrays& arrays) {
   }
   StoredResult stored{.spec = parse_spec(text_member(arrays, "spec")),
                       .source = text_member(arrays, "source")};
-  const ResolvedSpec spec = resolve(stored.spec);
   Result& result = stored.result;
-  result.coords = member(arrays, "coords", ScalarType::int32, {-1, 4});
-  result.num_points = member(arrays, "num_points", ScalarType::int32, {result.coords.shape[0]});
-  result.num_pillars = member(arrays, "num_pillars", ScalarType::int32, {-1});
-  if (spec.layout != Layout::dynamic) {
-    Shape shape{result.coords.shape[0], std::ssize(spec.channels)};
-    if (spec.layout != Layout::mean) shape.insert(shape.begin() + 1, spec.max_points);
-    result.voxels = member(arrays, "voxels", spec.dtype, shape);
-  }
-  if (spec.point_map) {
-    result.point_to_pillar = member(arrays, "point_to_pillar", ScalarType::int32, {-1});
+  for (const auto& [name, tensor] : result_tensors) {
+    const auto found = arrays.find(std::string(name));
+    if (found != arrays.end()) result.*tensor = found->second;
   }
   std::ranges::copy(member(arrays, "grid_size", ScalarType::int64, {3}).values<std::int64_t>(),
                     result.grid_size.begin());
-  const std::int64_t frames = result.num_pillars.shape[0];
-  auto counts = member(arrays, "stats", ScalarType::int64, {frames, stats_columns})
-                    .values<std::int64_t>()
-                    .begin();
-  result.stats.resize(frames);
+  const Tensor& stats = member(arrays, "stats", ScalarType::int64, {-1, stats_columns});
+  auto counts = stats.values<std::int64_t>().begin();
+  result.stats.resize(stats.shape[0]);
   for (Stats& frame : result.stats) {
     for (const auto& [name, count] : stats_members) frame.*count = *counts++;
   }
+  check_result(result, resolve(stored.spec));
   return stored;
 }
 

@@ -4,7 +4,7 @@
 #include <new>
 
 #include "core/backend.hpp"
-#include "core/extent.hpp"
+#include "core/storage.hpp"
 #include "core/text.hpp"
 #include "cpu/backend.hpp"
 #include "cuda/cuda.hpp"
@@ -26,13 +26,13 @@ void check_buffer(std::string_view name, std::span<T> buffer, std::size_t needed
   }
 }
 
-void check_buffers(const Format& format, const Extent& extent, const Buffers& out) {
-  check_buffer("voxels", out.voxels, voxel_bytes(format, extent), 16);
-  check_buffer("coords", out.coords, 4 * extent.rows, 16);
-  check_buffer("num_points", out.num_points, extent.rows);
-  check_buffer("num_pillars", out.num_pillars, extent.frames);
-  check_buffer("point_to_pillar", out.point_to_pillar, format.point_map ? extent.points : 0);
-  check_buffer("stats", out.stats, out.stats.empty() ? 0 : extent.frames);
+void check_buffers(const Result& largest, const Buffers& out) {
+  check_buffer("voxels", out.voxels, largest.voxels.bytes().size(), 16);
+  check_buffer("coords", out.coords, largest.coords.size(), 16);
+  check_buffer("num_points", out.num_points, largest.num_points.size());
+  check_buffer("num_pillars", out.num_pillars, largest.num_pillars.size());
+  check_buffer("point_to_pillar", out.point_to_pillar, largest.point_to_pillar.size());
+  check_buffer("stats", out.stats, out.stats.empty() ? 0 : largest.num_pillars.size());
 }
 
 [[noreturn]] void refuse_place(std::string_view what, Device place, Device voxelizer) {
@@ -42,32 +42,32 @@ void check_buffers(const Format& format, const Extent& extent, const Buffers& ou
 }  // namespace
 
 Capacity capacity(const ResolvedSpec& spec, std::span<const Frame> frames) {
-  const Plan plan = make_plan(spec);
   Batch batch;
   batch.bind(spec, frames);
-  const Extent extent = largest_extent(plan, batch);
-  return {.points = extent.points,
-          .rows = extent.rows,
-          .voxel_bytes = voxel_bytes(plan.format, extent),
-          .total_bytes = std::max(block_bytes(plan.format, extent),
-                                  block_bytes(make_plan(spec, true).format, extent))};
+  const Extent extent = largest_extent(make_plan(spec), batch);
+  const Result dense = outline(spec, {}, extent);
+  return {.points = batch.points(),
+          .rows = dense.num_points.size(),
+          .voxel_bytes = dense.voxels.bytes().size(),
+          .total_bytes =
+              std::max(block_bytes(dense), block_bytes(outline(spec, {.compact = true}, extent)))};
 }
 
 struct Voxelizer::State {
   State(const Spec& given, Device on, int threads)
-      : spec(resolve(given)),
-        plan(make_plan(spec)),
-        compact_plan(make_plan(spec, true)),
+      : plan(make_plan(resolve(given))),
+        compact_plan(make_plan(plan.spec, {.compact = true})),
         device(on),
         backend(on.is_cuda() ? cuda::make_backend(on.index) : cpu::make_backend(threads)) {}
 
-  ResolvedSpec spec;
   Plan plan;
   Plan compact_plan;
   Device device;
   std::unique_ptr<Backend> backend;
   std::mutex mutex;
   Batch batch;
+  /// Kept, so that the asynchronous call need not allocate its shapes.
+  Result largest;
 };
 
 Voxelizer::Voxelizer(const Spec& spec, Device device, int threads) {
@@ -82,7 +82,7 @@ Voxelizer::~Voxelizer() = default;
 Result Voxelizer::operator()(std::span<const Frame> frames, const CallOptions& options) {
   State& state = *state_;
   const std::scoped_lock lock(state.mutex);
-  state.batch.bind(state.spec, frames);
+  state.batch.bind(state.plan.spec, frames);
   if (state.batch.has_live_points) refuse("live_points is only for voxelize_async");
   const Device input = state.batch.device.value_or(Device::cpu());
   const Device output = options.output.value_or(input);
@@ -94,9 +94,7 @@ Result Voxelizer::operator()(std::span<const Frame> frames, const CallOptions& o
 
   const Plan& plan = options.compact ? state.compact_plan : state.plan;
   try {
-    Result result = state.backend->voxelize(plan, state.batch, output, options);
-    result.grid_size = state.spec.grid_size;
-    return result;
+    return state.backend->voxelize(plan, state.batch, output, options);
   } catch (const std::bad_alloc&) {
     throw ResourceExhausted(concat("out of host memory for ", state.batch.points(), " points"));
   }
@@ -109,15 +107,16 @@ Result Voxelizer::operator()(const Frame& frame, const CallOptions& options) {
 void Voxelizer::voxelize_async(std::span<const Frame> frames, const Buffers& out, Stream stream) {
   State& state = *state_;
   const std::scoped_lock lock(state.mutex);
-  state.batch.bind(state.spec, frames);
+  state.batch.bind(state.plan.spec, frames);
   if (!state.batch.sources.empty() && *state.batch.device != state.device) {
     refuse_place("the points are", *state.batch.device, state.device);
   }
-  check_buffers(state.plan.format, largest_extent(state.plan, state.batch), out);
+  set_outline(state.largest, state.plan.spec, {}, largest_extent(state.plan, state.batch));
+  check_buffers(state.largest, out);
   state.backend->voxelize_async(state.plan, state.batch, out, stream);
 }
 
-const ResolvedSpec& Voxelizer::spec() const { return state_->spec; }
+const ResolvedSpec& Voxelizer::spec() const { return state_->plan.spec; }
 
 Device Voxelizer::device() const { return state_->device; }
 

@@ -13,7 +13,6 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  /// Returns everything but the grid size, on `output`.
   virtual Result voxelize(const Plan& plan, const Batch& batch, Device output,
                           const CallOptions& options) = 0;
   virtual void voxelize_async(const Plan& plan, const Batch& batch, const Buffers& out,

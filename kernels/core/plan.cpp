@@ -63,12 +63,12 @@ Grid make_grid(const ResolvedSpec& spec) {
           .hash_seed = process_seed()};
 }
 
-Plan make_plan(const ResolvedSpec& spec, bool compact) {
-  Plan plan{.grid = make_grid(spec), .format = {}, .planes = {}};
+Plan make_plan(const ResolvedSpec& spec, const Outputs& outputs) {
+  Plan plan{.spec = spec, .outputs = outputs, .grid = make_grid(spec), .format = {}, .planes = {}};
   Format& format = plan.format;
-  format.rows = rows_of(spec, compact);
+  format.rows = rows_of(spec, outputs.compact);
   format.half = spec.dtype == ScalarType::float16 && format.rows != Rows::points;
-  format.fixed_shape = spec.fixed_shape && !compact;
+  format.fixed_shape = spec.fixed_shape && !outputs.compact;
   format.point_map = spec.point_map;
   format.needs_mean = format.rows == Rows::mean;
   format.fields = spec.fields.size();

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/grid.hpp"
-#include "pillarize/spec.hpp"
+#include "pillarize/outline.hpp"
 
 namespace pillarize {
 
@@ -42,6 +42,8 @@ struct Format {
 
 /// A spec compiled for the back ends.
 struct Plan {
+  ResolvedSpec spec;
+  Outputs outputs;
   Grid grid;
   Format format;
   /// The plane that each channel copies.
@@ -50,7 +52,6 @@ struct Plan {
 
 Grid make_grid(const ResolvedSpec& spec);
 
-/// With `compact`, the plan of the result that expand() takes.
-Plan make_plan(const ResolvedSpec& spec, bool compact = false);
+Plan make_plan(const ResolvedSpec& spec, const Outputs& outputs = {});
 
 }  // namespace pillarize

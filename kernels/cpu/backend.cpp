@@ -5,8 +5,8 @@
 #include <future>
 #include <vector>
 
-#include "core/extent.hpp"
 #include "core/float_mode.hpp"
+#include "core/storage.hpp"
 #include "cpu/convert.hpp"
 #include "cpu/emit.hpp"
 #include "cpu/group.hpp"
@@ -34,11 +34,9 @@ class CpuBackend final : public Backend {
     group(plan, batch);
     std::vector<Stats> stats(batch.frames());
     std::ranges::transform(frames_, stats.begin(), &Groups::stats);
-    const Extent extent = extent_of(plan.format, stats, batch.points());
-    const Storage storage = allocate(plan.format, extent, options, pool_);
-    emit(plan, batch, storage.buffers);
-
-    Result result = as_result(plan.format, extent, storage, output);
+    Result result =
+        allocate(plan, extent_of(plan.spec, plan.outputs, stats), output, options, pool_);
+    emit(plan, batch, buffers_of(result));
     result.stats = std::move(stats);
     return result;
   }

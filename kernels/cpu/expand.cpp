@@ -2,79 +2,24 @@
 #include <cstring>
 #include <numeric>
 
-#include "core/extent.hpp"
 #include "core/float_mode.hpp"
+#include "core/storage.hpp"
 #include "core/text.hpp"
 #include "cpu/emit.hpp"
 #include "pillarize/compact.hpp"
-#include "pillarize/limits.hpp"
 
 namespace pillarize {
 namespace {
 
-template <typename... Parts>
-[[noreturn]] void refuse_compact(const Parts&... parts) {
-  refuse("the compact result is malformed: ", parts...);
-}
-
-bool adds_up(const Stats& stats, const Format& format) {
-  for (const auto& [name, member] : stats_members) {
-    if (stats.*member < 0 || stats.*member > limits::points_per_frame) return false;
-  }
-  return stats.points == stats.kept + stats.non_finite + stats.too_close + stats.out_of_range +
-                             stats.over_max_pillars + stats.over_max_points &&
-         std::min<std::int64_t>(stats.pillars_found, format.max_pillars) <= stats.kept;
-}
-
-/// Checks the stats, and that each tensor has the type and shape that follow from them.
-/// Returns the number of points.
-std::size_t check_shapes(const Format& format, const Result& compact) {
-  std::size_t points = 0;
-  for (const Stats& stats : compact.stats) {
-    if (!adds_up(stats, format)) refuse_compact("its stats do not add up");
-    points += stats.points;
-  }
-  if (points > limits::points_per_call) refuse_compact("it counts ", points, " points");
-  const Result wanted =
-      as_result(format, extent_of(format, compact.stats, points), {}, Device::cpu());
-  for (const auto& [name, member] : result_tensors) {
-    const Tensor& tensor = compact.*member;
-    const Tensor& model = wanted.*member;
-    if (tensor.shape != model.shape || (model.present() && tensor.type != model.type) ||
-        tensor.device.is_cuda()) {
-      refuse_compact(name, " is not [", join(model.shape), "] ", name_of(model.type),
-                     " in host memory");
-    }
-  }
-  return points;
-}
-
-/// Rebuilds what grouping knew about one frame. Each value is read once, and then checked.
-void read_groups(const Plan& plan, const Result& compact, std::uint32_t frame,
-                 const cpu::Destination& from, cpu::Groups& groups) {
-  const Format& format = plan.format;
-  const Grid grid = plan.grid;
-  if (compact.num_pillars.values<std::uint32_t>()[frame] != groups.pillars) {
-    refuse_compact("num_pillars disagrees with the stats of frame ", frame);
-  }
-  const std::uint32_t* coords = compact.coords.values<std::uint32_t>().data() + 4 * from.first_row;
-  const std::uint32_t* counts = compact.num_points.values<std::uint32_t>().data() + from.first_row;
-  const auto is_below = [](std::uint32_t index, const Axis& axis) {
-    return index < static_cast<std::uint32_t>(axis.cells);
-  };
-  std::int64_t kept = 0;
+/// Rebuilds what grouping knew about the frame that starts at this row.
+void read_groups(const Grid& grid, const Result& compact, std::size_t first_row,
+                 cpu::Groups& groups) {
+  const std::uint32_t* coords = compact.coords.values<std::uint32_t>().data() + 4 * first_row;
   for (std::uint32_t pillar = 0; pillar < groups.pillars; ++pillar, coords += 4) {
-    const Cell cell{coords[3], coords[2], coords[1]};
-    const std::uint32_t count = counts[pillar];
-    if (coords[0] != frame || !is_below(cell.x, grid.x) || !is_below(cell.y, grid.y) ||
-        !is_below(cell.z, grid.z) || count == 0 || count > format.max_points) {
-      refuse_compact("row ", from.first_row + pillar, " has impossible coords or num_points");
-    }
-    groups.keys[pillar] = grid.key(cell);
-    groups.counts[pillar] = count;
-    kept += count;
+    groups.keys[pillar] = grid.key({coords[3], coords[2], coords[1]});
   }
-  if (kept != groups.stats.kept) refuse_compact("num_points disagrees with frame ", frame);
+  std::copy_n(compact.num_points.values<std::uint32_t>().data() + first_row, groups.pillars,
+              groups.counts);
 }
 
 /// Most pillars have no more points than this, so placing them in such steps spares a branch.
@@ -136,15 +81,6 @@ struct FrameVoxels {
   }
 };
 
-void write_map(std::span<const std::int32_t> map, std::uint32_t pillars, std::uint32_t from_row,
-               std::uint32_t to_row, std::int32_t* out) {
-  for (const std::int32_t row : map) {
-    const std::uint32_t pillar = static_cast<std::uint32_t>(row) - from_row;
-    if (row != -1 && pillar >= pillars) refuse_compact("point_to_pillar names row ", row);
-    *out++ = row == -1 ? -1 : static_cast<std::int32_t>(to_row + pillar);
-  }
-}
-
 }  // namespace
 
 Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& allocator,
@@ -152,12 +88,13 @@ Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& 
   const DefaultFloatMode mode;
   const Plan plan = make_plan(spec);
   const Format& format = plan.format;
-  const Format packed = make_plan(spec, true).format;
-  const std::size_t points = check_shapes(packed, compact);
-  const Extent extent = extent_of(format, compact.stats, points);
-  check_addressable(format, extent);
-  const Storage storage = allocate(format, extent, allocator, heap_block);
-  const Buffers& out = storage.buffers;
+  const Format packed = make_plan(spec, {.compact = true}).format;
+  if (compact.coords.device.is_cuda()) refuse("a compact result must be in host memory");
+  check_result(compact, spec, {.compact = true});
+  const Extent extent = extent_of(spec, {}, compact.stats);
+  check_addressable(plan, extent);
+  Result result = allocate(plan, extent, Device::cpu(), allocator, heap_block);
+  const Buffers out = buffers_of(result);
 
   // Kept from call to call, because fresh pages would cost more than the work.
   thread_local cpu::Scratch<std::uint64_t> keys;
@@ -172,7 +109,7 @@ Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& 
     const std::uint32_t pillars = std::min<std::int64_t>(stats.pillars_found, format.max_pillars);
     cpu::Groups groups{{},      nullptr, keys.reserve(pillars), counts.reserve(pillars), nullptr,
                        pillars, stats};
-    read_groups(plan, compact, frame, from, groups);
+    read_groups(plan.grid, compact, from.first_row, groups);
     cpu::write_rows(plan, frame, groups, to);
     if (format.rows != Rows::none) {
       std::uint32_t* const kept_before = starts.reserve(pillars + 1);
@@ -189,16 +126,17 @@ Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& 
       spread ? spread(bytes, write) : write(0, bytes);
     }
     if (format.point_map) {
-      write_map(compact.point_to_pillar.values<std::int32_t>().subspan(first_point, stats.points),
-                pillars, from.first_row, to.first_row, out.point_to_pillar.data() + first_point);
+      const std::int32_t shift = to.first_row - from.first_row;
+      std::ranges::transform(
+          compact.point_to_pillar.values<std::int32_t>().subspan(first_point, stats.points),
+          out.point_to_pillar.begin() + first_point,
+          [shift](std::int32_t row) { return row < 0 ? row : row + shift; });
     }
     from.skip(packed, groups);
     to.skip(format, groups);
     first_point += stats.points;
   }
 
-  Result result = as_result(format, extent, storage, Device::cpu());
-  result.grid_size = spec.grid_size;
   result.stats = compact.stats;
   return result;
 }

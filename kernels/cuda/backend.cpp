@@ -1,7 +1,8 @@
 #include <algorithm>
+#include <utility>
 #include <vector>
 
-#include "core/extent.hpp"
+#include "core/storage.hpp"
 #include "core/text.hpp"
 #include "cuda/cuda.hpp"
 #include "cuda/launcher.hpp"
@@ -13,13 +14,6 @@ namespace {
 /// Results up to these sizes get room for the most rows that their points could give.
 constexpr std::size_t roomy_bytes = std::size_t{64} << 20U;
 constexpr std::size_t snug_bytes = std::size_t{1} << 20U;
-
-template <typename T>
-void copy(std::span<T> from, std::span<T> to, cudaStream_t stream) {
-  if (to.empty()) return;
-  check(cudaMemcpyAsync(to.data(), from.data(), to.size_bytes(), cudaMemcpyDefault, stream),
-        "copying the result");
-}
 
 /// Waits for a stream if the scope ends in an exception, so that no queued work outlives the
 /// memory that it uses.
@@ -54,9 +48,9 @@ class CudaBackend final : public Backend {
     run(call, batch.device == device_ ? batch : stage(call, batch));
     if (!call.in_place()) deliver(call);
 
-    Result result = as_result(plan.format, call.extent, call.storage, output);
-    result.stats = std::move(call.stats);
-    return result;
+    set_outline(call.result, plan.spec, plan.outputs, call.extent);
+    call.result.stats = std::move(call.stats);
+    return std::move(call.result);
   }
 
   void voxelize_async(const Plan& plan, const Batch& batch, const Buffers& out,
@@ -80,7 +74,7 @@ class CudaBackend final : public Backend {
     const CallOptions& options;
     Device output;
     Block points{}, packed{};
-    Storage storage{}, staged{};
+    Result result{}, staged{};
     Extent extent{};
     std::vector<Stats> stats{};
 
@@ -90,11 +84,11 @@ class CudaBackend final : public Backend {
     }
   };
 
-  Storage allocate_result(const Call& call, const Format& format, const Extent& extent) {
+  Result allocate_result(const Call& call, const Extent& extent) {
     const Pool& pool = call.output.is_cuda() ? results_.find(stream_id(call.options.stream),
                                                              Pool::Kind::device, device_)
                                              : pinned_;
-    return pillarize::allocate(format, extent, call.options, pool);
+    return pillarize::allocate(call.plan, extent, call.output, call.options, pool);
   }
 
   /// Host memory that the kernel writes directly, so that one wait brings the counts as well.
@@ -128,34 +122,40 @@ class CudaBackend final : public Backend {
 
   /// The rows to make room for. A result that the caller keeps should not hold much more memory
   /// than it uses, so once there is a record, that is half as many again as recent frames had.
-  [[nodiscard]] std::size_t room_for(const Call& call, const Format& format,
-                                     const Extent& largest) const {
+  [[nodiscard]] std::int64_t room_for(const Call& call, const Format& format,
+                                      const Extent& largest) const {
     if (format.fixed_shape) return largest.rows;
     const std::size_t bytes = call.in_place() && rows_a_frame_ != 0 ? snug_bytes : roomy_bytes;
-    return std::min(largest.rows, std::max(bytes / (format.row_bytes + 20),
-                                           rows_a_frame_ * largest.frames * 3 / 2));
+    return std::min<std::int64_t>(largest.rows, std::max(bytes / (format.row_bytes + 20),
+                                                         rows_a_frame_ * largest.frames * 3 / 2));
   }
 
   /// Voxelizes and waits. A batch that needs more room than it was given is run a second time.
   void run(Call& call, const Batch& batch) {
     Plan& plan = padded_plan_ = call.plan;
-    if (plan.format.rows == Rows::points) plan.format.rows = Rows::slots;
+    if (plan.format.rows == Rows::points) {
+      plan.format.rows = Rows::slots;
+      plan.outputs.compact = false;
+      plan.spec.channels = plan.spec.fields;
+      plan.spec.dtype = ScalarType::float32;
+    }
     const std::span<Stats> stats = mailbox(batch.frames());
     const Extent largest = largest_extent(plan, batch);
 
     Extent room = largest;
     do {
       room.rows = room_for(call, plan.format, largest);
-      call.storage = {};
-      call.storage = call.in_place()
-                         ? allocate_result(call, plan.format, room)
-                         : pillarize::allocate(plan.format, room, std::cref(staging_), nullptr);
-      call.storage.buffers.stats = stats;
-      launcher_.enqueue(plan, batch, call.storage.buffers, room.rows, call.options.stream);
+      call.result = {};
+      call.result = call.in_place()
+                        ? allocate_result(call, room)
+                        : pillarize::allocate(plan, room, device_, std::cref(staging_), nullptr);
+      Buffers out = buffers_of(call.result);
+      out.stats = stats;
+      launcher_.enqueue(plan, batch, out, room.rows, call.options.stream);
       check(cudaStreamSynchronize(call.options.stream), "voxelizing");
 
       call.stats.assign(stats.begin(), stats.end());
-      call.extent = extent_of(plan.format, call.stats, batch.points());
+      call.extent = extent_of(plan.spec, call.plan.outputs, call.stats);
       const std::size_t frames = std::max<std::size_t>(room.frames, 1);
       // One crowded frame should not decide the memory of all later batches.
       rows_a_frame_ =
@@ -167,21 +167,21 @@ class CudaBackend final : public Backend {
   void deliver(Call& call) {
     const Format& format = call.plan.format;
     const Stream stream = call.options.stream;
-    call.staged = std::move(call.storage);
-    Buffers from = call.staged.buffers;
+    call.staged = std::exchange(call.result, allocate_result(call, call.extent));
     if (format.rows == Rows::points) {
-      call.packed = staging_(voxel_bytes(format, call.extent));
+      const Buffers from = buffers_of(call.staged);
+      call.packed = staging_(call.result.voxels.bytes().size());
       pack(format, from.voxels.data(), from.num_points.data(), call.extent.rows, call.packed.get(),
            stream);
-      from.voxels = {call.packed.get(), voxel_bytes(format, call.extent)};
+      call.staged.voxels.data = call.packed.get();
     }
-    call.storage = allocate_result(call, format, call.extent);
-    const Buffers& to = call.storage.buffers;
-    copy(from.voxels, to.voxels, stream);
-    copy(from.coords, to.coords, stream);
-    copy(from.num_points, to.num_points, stream);
-    copy(from.num_pillars, to.num_pillars, stream);
-    copy(from.point_to_pillar, to.point_to_pillar, stream);
+    for (const auto& [name, member] : result_tensors) {
+      const std::span<std::byte> to = (call.result.*member).bytes();
+      if (to.empty()) continue;
+      check(cudaMemcpyAsync(to.data(), (call.staged.*member).data, to.size(), cudaMemcpyDefault,
+                            stream),
+            "copying the result");
+    }
     check(cudaStreamSynchronize(stream), "copying the result");
   }
 

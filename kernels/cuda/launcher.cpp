@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstring>
 
-#include "core/extent.hpp"
+#include "core/storage.hpp"
 
 namespace pillarize::cuda {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/extent.hpp"
+#include "core/storage.hpp"
 #include "cuda/cuda.hpp"
 #include "cuda/runtime.hpp"
 

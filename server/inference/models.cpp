@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "pillarize/result.hpp"
+#include "pillarize/outline.hpp"
 #include "pillarize/spec_keys.hpp"
 #include "pillarize/text.hpp"
 #include "proto/status.hpp"
@@ -19,20 +19,6 @@ constexpr std::int64_t any_size = -1;
 inference::DataType type_of(ScalarType type) {
   if (type == ScalarType::int32) return inference::TYPE_INT32;
   return type == ScalarType::float16 ? inference::TYPE_FP16 : inference::TYPE_FP32;
-}
-
-/// The types and shapes of one frame's result, with no data.
-Result outline(const ResolvedSpec& spec) {
-  const std::int64_t rows = spec.fixed_shape ? spec.max_pillars : any_size;
-  const auto channels = std::ssize(spec.channels);
-  Result result{.voxels = {.type = spec.dtype, .shape = {rows, spec.max_points, channels}},
-                .coords = {.type = ScalarType::int32, .shape = {rows, 4}},
-                .num_points = {.type = ScalarType::int32, .shape = {rows}},
-                .num_pillars = {.type = ScalarType::int32, .shape = {1}}};
-  if (spec.layout == Layout::mean) result.voxels.shape = {rows, channels};
-  if (spec.layout == Layout::dynamic) result.voxels = {};
-  if (spec.point_map) result.point_to_pillar = {.type = ScalarType::int32, .shape = {any_size}};
-  return result;
 }
 
 void describe(inference::ModelMetadataResponse::TensorMetadata& entry, std::string_view name,
@@ -85,7 +71,8 @@ inference::ModelMetadataResponse Models::metadata(const std::string& name,
   // Triton's clients have no `properties`, so this is where they can see the columns.
   reply.set_platform("pillarize(" + join(spec.fields, ",") + ")");
   describe(*reply.add_inputs(), input_name, {.shape = {any_size, std::ssize(spec.fields)}});
-  const Result result = outline(spec);
+  const Result result =
+      outline(spec, {}, {.frames = 1, .rows = spec.fixed_shape ? spec.max_pillars : any_size});
   for (const auto& [output, member] : result_tensors) {
     if ((result.*member).present()) describe(*reply.add_outputs(), output, result.*member);
   }

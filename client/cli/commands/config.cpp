@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "input/settings.hpp"
+#include "pillarize/outline.hpp"
 #include "report/console.hpp"
 
 namespace pillarize::cli {
@@ -12,12 +13,12 @@ Exit run_config(const SpecOptions& options) {
   const Settings settings = settle(options);
   const ResolvedSpec& spec = settings.spec;
   print_line(fmt::format("# grid: {} cells (x, y, z)", fmt::join(spec.grid_size, " x ")));
-  if (spec.layout == Layout::dynamic) {
+  if (const Tensor voxels = outline(spec).voxels; !voxels.present()) {
     print_line("# voxels: none");
   } else {
-    print_line(fmt::format("# voxels: [pillars, {}{}] {}",
-                           spec.layout == Layout::mean ? "" : fmt::format("{}, ", spec.max_points),
-                           spec.channels.size(), name_of(spec.dtype)));
+    print_line(fmt::format("# voxels: [pillars, {}] {}",
+                           fmt::join(std::span(voxels.shape).subspan(1), ", "),
+                           name_of(voxels.type)));
     print_line(fmt::format("# channel order: {}", fmt::join(spec.channels, ", ")));
   }
   if (const auto& columns = settings.reading.columns.assumed; columns != spec.fields) {

@@ -12,7 +12,7 @@ import ray
 
 from . import _native
 from .errors import InvalidArgument
-from .files import export_tensors, read_scan
+from .files import read_scan
 from .result import Result, Stats, members
 from .spec import Spec, SpecKeys, from_texts
 from .voxelizer import Voxelizer
@@ -20,7 +20,8 @@ from .voxelizer import Voxelizer
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_TENSORS = ("voxels", "coords", "num_points", "point_to_pillar")
+# A row is one frame, so its number of pillars needs no column.
+_TENSORS = [name for name in _native.tensor_names() if name != "num_pillars"]
 _INPUTS = ("points", "bytes")
 
 
@@ -100,17 +101,10 @@ def to_result(row: Mapping[str, Any]) -> Result:
     if row["error"]:
         raise InvalidArgument(row["error"])
     spec = _parse_spec(row["spec"])
-    mean = spec.layout == "mean"
-    compact = Result(
-        _array(row, "voxels", spec.dtype if mean else "float32", len(spec.fields)),
-        coords := _array(row, "coords", "int32", 4),
-        _array(row, "num_points", "int32"),
-        np.array([len(coords)], np.int32),
-        _array(row, "point_to_pillar", "int32"),
-        [Stats(*(int(row[f"stats_{name}"]) for name in Stats._fields))],
-        spec,
-    )
-    dense = _native.expand(spec._stated, export_tensors(compact), compact.stats)
+    stats = Stats(*(int(row[f"stats_{name}"]) for name in Stats._fields))
+    stored = {**row, "num_pillars": np.int32(len(row["num_points"]) // 4).tobytes()}
+    tensors = [_view(stored.get(name, b"")) for name in _native.tensor_names()]
+    dense = _native.expand(spec._stated, tensors, [stats])
     return Result(*members(dense, np.asarray), spec)
 
 
@@ -119,10 +113,5 @@ def _parse_spec(yaml: str) -> Spec:
     return from_texts(_native.parse_spec(yaml).texts())
 
 
-def _array(row: Mapping[str, Any], name: str, dtype: str, *trailing: int) -> Any:
-    if name not in row:
-        return None
-    try:
-        return np.require(np.frombuffer(row[name], dtype), requirements="A").reshape(-1, *trailing)
-    except ValueError as error:
-        raise InvalidArgument(f"the row's {name} is damaged: {error}") from None
+def _view(column: bytes) -> _native.Tensor:
+    return _native.view_tensor(np.frombuffer(bytes(column), np.uint8))

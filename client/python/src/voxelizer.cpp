@@ -6,9 +6,12 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <ranges>
+
 #include "arrays.hpp"
 #include "framework_memory.hpp"
 #include "pillarize/compact.hpp"
+#include "pillarize/outline.hpp"
 #include "pillarize/scatter.hpp"
 
 namespace pillarize::python {
@@ -25,9 +28,14 @@ nb::tuple voxelize(Voxelizer& voxelizer, CloudLists batch, nb::handle stream, Ha
   return to_python(without_gil([&] { return voxelizer(frames, options); }), recipient);
 }
 
+/// `tensors` are only the bytes of a compact result's.
 nb::tuple expand_result(const Spec& stated, const Tensors& tensors, const Counts& counts) {
   const ResolvedSpec spec = resolve(stated);
-  const Result compact = to_result(tensors, counts, spec.grid_size);
+  const Result flat = to_result(tensors, counts, spec.grid_size);
+  TensorBytes bytes;
+  for (std::size_t i = 0; i < bytes.size(); ++i)
+    bytes[i] = (flat.*result_tensors[i].second).bytes();
+  const Result compact = view_result(bytes, flat.stats, spec, {.compact = true});
   const Pool pool = host_pool();
   return to_python(without_gil([&] { return expand(spec, compact, pool); }));
 }
@@ -62,6 +70,10 @@ void bind_voxelizer(nb::module_& module) {
       .def("run", voxelize, "frames"_a, "stream"_a, "handover"_a, "make_voxels"_a.none(),
            "make_indices"_a.none(), "compact"_a);
   module.def("describe", [](std::string_view device) { return describe(Device::parse(device)); });
+  module.def("tensor_names", [] {
+    const auto names = std::views::keys(result_tensors);
+    return std::vector(names.begin(), names.end());
+  });
   module.def("expand", expand_result);
   module.def("scatter", scatter_rows, "features"_a, "coords"_a, "grid_size"_a, "frames"_a,
              "channels_last"_a, "stream"_a, "handover"_a, "make"_a.none());

@@ -19,9 +19,8 @@ using Spreader = std::function<void(
 /// accordingly. Its `voxels` is [kept points, fields] float32, pillar after pillar; in the mean and
 /// dynamic layouts, which have no slots to pad, `voxels` is as usual.
 ///
-/// `compact` may come from anywhere: types, shapes, counts and indices are checked against `spec`
-/// first, and a mismatch is an InvalidArgument. Each tensor's `data` must hold what its shape says,
-/// aligned for its type. The result shares no memory with it.
+/// `compact` may come from anywhere: it passes check_result() first. Each tensor's `data` must hold
+/// what its shape says, aligned for its type. The result shares no memory with it.
 ///
 /// The allocator supplies the block for `voxels`. `spread` may share out the writing of it.
 Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& allocator,
