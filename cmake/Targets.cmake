@@ -15,7 +15,7 @@ function(pillarize_target target)
     $<TARGET_PROPERTY:pillarize_strict_fp,INTERFACE_COMPILE_OPTIONS>)
 endfunction()
 
-# Adds the static library pillarize::<name>, whose public headers are in ./include.
+# Adds the static library pillarize::<name>, whose public headers, if it has any, are in ./include.
 function(pillarize_library name)
   add_library(pillarize_${name} STATIC ${ARGN})
   add_library(pillarize::${name} ALIAS pillarize_${name})
@@ -26,7 +26,7 @@ function(pillarize_library name)
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   install(TARGETS pillarize_${name} EXPORT pillarize COMPONENT development)
-  install(DIRECTORY include/ TYPE INCLUDE COMPONENT development)
+  install(DIRECTORY include/ TYPE INCLUDE COMPONENT development OPTIONAL)
 endfunction()
 
 # Adds a GoogleTest program, as one CTest test, in build/tests/bin.

@@ -2,8 +2,8 @@ find_package(hwy CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
 pillarize_library(kernels
-  api/cloud.cpp api/device.cpp api/inspect.cpp api/memory.cpp api/outline.cpp api/ros.cpp
-  api/scalar.cpp api/scatter.cpp api/sweeps.cpp api/tensor.cpp api/voxelizer.cpp
+  api/cloud.cpp api/device.cpp api/fork.cpp api/inspect.cpp api/memory.cpp api/outline.cpp
+  api/ros.cpp api/scalar.cpp api/scatter.cpp api/sweeps.cpp api/tensor.cpp api/voxelizer.cpp
   core/batch.cpp core/plan.cpp core/storage.cpp
   cpu/backend.cpp cpu/convert.cpp cpu/emit.cpp cpu/expand.cpp cpu/group.cpp cpu/scatter.cpp
   cpu/vector.cpp

@@ -4,7 +4,6 @@ if(NOT Protobuf_FOUND)
   find_package(Protobuf MODULE REQUIRED GLOBAL)
 endif()
 find_package(gRPC CONFIG REQUIRED GLOBAL)
-find_package(Threads REQUIRED)
 
 # Compiles `file`, a .proto named from the current folder, into `target`. With SERVICE it compiles
 # only the gRPC service, and otherwise only the messages.
@@ -30,19 +29,11 @@ function(pillarize_protoc target file)
   target_include_directories(${target} SYSTEM PUBLIC $<BUILD_INTERFACE:${folder}>)
 endfunction()
 
-pillarize_library(proto
-  local_socket.cpp pieces.cpp region.cpp reply.cpp request.cpp spec.cpp spread.cpp status.cpp)
+pillarize_library(proto pieces.cpp reply.cpp request.cpp spec.cpp status.cpp)
 pillarize_protoc(pillarize_proto pillarize/v1/voxelizer.proto)
 pillarize_protoc(pillarize_proto pillarize/v1/local.proto)
 target_include_directories(pillarize_proto PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
-target_link_libraries(pillarize_proto PUBLIC pillarize::kernels PRIVATE protobuf::libprotobuf Threads::Threads)
-
-if(PILLARIZE_CUDA)
-  target_sources(pillarize_proto PRIVATE gpu.cpp)
-  target_link_libraries(pillarize_proto PRIVATE CUDA::cudart_static)
-else()
-  target_sources(pillarize_proto PRIVATE gpu_absent.cpp)
-endif()
+target_link_libraries(pillarize_proto PUBLIC pillarize::kernels PRIVATE protobuf::libprotobuf)
 
 install(FILES pillarize/v1/voxelizer.proto
   DESTINATION ${CMAKE_INSTALL_DATADIR}/pillarize/proto/pillarize/v1 COMPONENT development)

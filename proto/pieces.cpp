@@ -11,14 +11,13 @@
 #include <utility>
 
 #include "pillarize/error.hpp"
-#include "proto/spread.hpp"
 
 namespace pillarize::wire {
 namespace {
 
 enum WireType : std::uint8_t { varint = 0, fixed64 = 1, delimited = 2, fixed32 = 5 };
 
-/// What a blob counts for against max_header_bytes, which so bounds their number too.
+/// Each blob counts this much against max_header_bytes, so that their number is bounded too.
 constexpr std::size_t blob_cost = 64;
 
 [[noreturn]] void malformed() {
@@ -27,7 +26,7 @@ constexpr std::size_t blob_cost = 64;
       "expected type");
 }
 
-/// A place in a message. A copy keeps the place.
+/// A read position in a message that came in parts.
 class Cursor {
  public:
   explicit Cursor(Parts parts) : rest_(parts) {
@@ -69,14 +68,6 @@ class Cursor {
   std::size_t left_ = 0;
 };
 
-void copy(const Cursor& start, std::size_t size, std::byte* to) {
-  spread(size, [&](std::size_t offset, std::size_t part) {
-    Cursor cursor = start;
-    cursor.read(offset);
-    cursor.read(part, to + offset);
-  });
-}
-
 /// Reads what stands between a tag and its value, and returns the bytes that remain of the field.
 std::uint64_t value_bytes(Cursor& cursor, std::uint64_t tag) {
   switch (tag & 7U) {
@@ -111,7 +102,7 @@ std::string tag_and_length(const Blob& blob) {
 
 std::vector<Blob> parse(Parts message, google::protobuf::MessageLite& header,
                         std::initializer_list<int> blob_fields, const Allocator& allocator,
-                        std::function<void()>* later) {
+                        const Spreader& spread, std::function<void()>* later) {
   struct Found {
     int field;
     Cursor start;
@@ -155,10 +146,15 @@ std::vector<Blob> parse(Parts message, google::protobuf::MessageLite& header,
     blobs.push_back({field, {{next, size}, block}});
     next += aligned(size);
   }
-  auto load = [sources = std::move(found), to = block.get()]() mutable {
-    for (const auto& [field, start, size] : sources) {
-      copy(start, size, to);
-      to += aligned(size);
+  auto load = [sources = std::move(found), to = block.get(), spread]() mutable {
+    for (const Found& source : sources) {
+      const auto copy = [&](std::size_t offset, std::size_t part) {
+        Cursor cursor = source.start;
+        cursor.read(offset);
+        cursor.read(part, to + offset);
+      };
+      spread ? spread(source.size, copy) : copy(0, source.size);
+      to += aligned(source.size);
     }
   };
   if (later == nullptr) {

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "pillarize/compact.hpp"
 #include "pillarize/memory.hpp"
 
 namespace google::protobuf {
@@ -35,7 +36,7 @@ struct Blob {
   Piece piece{};
 };
 
-/// Blobs that share a block each start at such a multiple.
+/// Where the next blob starts, after one of this size in the same block.
 constexpr std::size_t aligned(std::size_t bytes) { return round_up(bytes, 64); }
 
 /// The most that a message may hold outside its blobs. Parsed, it is up to 100 times larger.
@@ -45,10 +46,11 @@ inline constexpr std::size_t max_header_bytes = std::size_t{2} << 20U;
 /// most once, for a block, and copy the blobs there, each aligned(). They are returned in the
 /// order they came. Throws InvalidArgument, or ResourceExhausted past max_header_bytes.
 ///
-/// Given `later`, it leaves the copy to that function, for which `message` and the blobs must last.
+/// `spread` may share out the copy. Given `later`, the copy is deferred until that function is
+/// called, and `message` and the blobs must last until then.
 std::vector<Blob> parse(Parts message, google::protobuf::MessageLite& header,
                         std::initializer_list<int> blob_fields, const Allocator& allocator,
-                        std::function<void()>* later = nullptr);
+                        const Spreader& spread = {}, std::function<void()>* later = nullptr);
 
 /// `header` followed by the blobs, which are borrowed.
 Pieces serialize(const google::protobuf::MessageLite& header, std::span<const Blob> blobs = {});

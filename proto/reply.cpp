@@ -9,7 +9,6 @@
 #include "pillarize/compact.hpp"
 #include "pillarize/outline.hpp"
 #include "pillarize/service_error.hpp"
-#include "proto/spread.hpp"
 
 namespace pillarize::wire {
 namespace {
@@ -64,10 +63,11 @@ Pieces serialize_reply(const v1::VoxelizeReply& header, const TensorPieces& tens
   return serialize(header, blobs);
 }
 
-TensorPieces parse_reply(Parts message, v1::VoxelizeReply& header, const Allocator& allocator) {
+TensorPieces parse_reply(Parts message, v1::VoxelizeReply& header, const Allocator& allocator,
+                         const Spreader& spread) {
   TensorPieces tensors;
   try {
-    for (Blob& blob : parse(message, header, {1, 2, 3, 4, 5}, allocator)) {
+    for (Blob& blob : parse(message, header, {1, 2, 3, 4, 5}, allocator, spread)) {
       tensors[blob.field - 1] = std::move(blob.piece);
     }
   } catch (const InvalidArgument& error) {
@@ -77,7 +77,8 @@ TensorPieces parse_reply(Parts message, v1::VoxelizeReply& header, const Allocat
 }
 
 Result decode(const v1::VoxelizeReply& header, const TensorPieces& tensors,
-              const Expected& expected, const Allocator& allocator, Device device) {
+              const Expected& expected, const Allocator& allocator, Device device,
+              const Spreader& spread) {
   const ResolvedSpec& spec = *expected.spec;
   if (!std::ranges::equal(header.grid_size(), spec.grid_size)) wrong("it is for another grid");
   if (header.stats_size() != static_cast<std::int64_t>(expected.frames)) {

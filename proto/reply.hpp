@@ -21,7 +21,8 @@ Pieces serialize_reply(const v1::VoxelizeReply& header, const TensorPieces& tens
 
 /// Fills `header`, then returns the tensors' bytes, copied into one block of `allocator`.
 /// Throws ServiceError.
-TensorPieces parse_reply(Parts message, v1::VoxelizeReply& header, const Allocator& allocator);
+TensorPieces parse_reply(Parts message, v1::VoxelizeReply& header, const Allocator& allocator,
+                         const Spreader& spread = {});
 
 /// What a client knows of the answer to its request.
 struct Expected {
@@ -34,6 +35,7 @@ struct Expected {
 /// compact reply restored into `allocator`'s memory. Types and sizes are checked first, and so are
 /// counts and indices in host memory. Throws ServiceError.
 Result decode(const v1::VoxelizeReply& header, const TensorPieces& tensors,
-              const Expected& expected, const Allocator& allocator, Device device = {});
+              const Expected& expected, const Allocator& allocator, Device device = {},
+              const Spreader& spread = {});
 
 }  // namespace pillarize::wire

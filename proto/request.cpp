@@ -1,9 +1,6 @@
 #include "proto/request.hpp"
 
-#include <ranges>
-
 #include "pillarize/error.hpp"
-#include "pillarize/text.hpp"
 
 namespace pillarize::wire {
 namespace {
@@ -55,15 +52,6 @@ Cloud decode(const v1::Cloud& message, const Piece& points, const ResolvedSpec& 
   return cloud;
 }
 
-Spec spec_of(const v1::VoxelizeRequest& header, const std::map<std::string, Spec>& models) {
-  Spec spec = wire::decode(header.spec());
-  if (header.model().empty()) return spec;
-  const auto model = models.find(header.model());
-  if (model != models.end()) return merge(model->second, spec);
-  throw InvalidArgument("there is no model '" + header.model() + "'; this server has " +
-                        (models.empty() ? "none" : join(models | std::views::keys)));
-}
-
 }  // namespace
 
 Pieces encode(std::span<const Frame> frames, v1::VoxelizeRequest& header) {
@@ -88,23 +76,23 @@ Pieces serialize_request(const v1::VoxelizeRequest& header, const Pieces& points
 }
 
 Pieces parse_request(Parts message, v1::VoxelizeRequest& header, const Allocator& allocator,
-                     std::function<void()>* later) {
+                     const Spreader& spread, std::function<void()>* later) {
   Pieces points;
-  for (Blob& blob :
-       parse(message, header, {v1::VoxelizeRequest::kPointsFieldNumber}, allocator, later)) {
+  for (Blob& blob : parse(message, header, {v1::VoxelizeRequest::kPointsFieldNumber}, allocator,
+                          spread, later)) {
     points.push_back(std::move(blob.piece));
   }
   return points;
 }
 
-Batch decode(const v1::VoxelizeRequest& header, const Pieces& points,
-             const std::map<std::string, Spec>& models) {
-  Batch batch{.spec = resolve(spec_of(header, models))};
+std::vector<Frame> decode(const v1::VoxelizeRequest& header, const Pieces& points,
+                          const ResolvedSpec& spec) {
+  std::vector<Frame> frames;
   if (header.frames().empty()) {
     for (const Piece& piece : points) {
-      batch.frames.emplace_back(decode(v1::Cloud::default_instance(), piece, batch.spec));
+      frames.emplace_back(decode(v1::Cloud::default_instance(), piece, spec));
     }
-    return batch;
+    return frames;
   }
 
   std::size_t clouds = 0;
@@ -115,12 +103,12 @@ Batch decode(const v1::VoxelizeRequest& header, const Pieces& points,
   }
   auto next = points.begin();
   for (const v1::Frame& entry : header.frames()) {
-    Frame& frame = batch.frames.emplace_back();
+    Frame& frame = frames.emplace_back();
     for (const v1::Cloud& cloud : entry.clouds()) {
-      frame.clouds.push_back(decode(cloud, *next++, batch.spec));
+      frame.clouds.push_back(decode(cloud, *next++, spec));
     }
   }
-  return batch;
+  return frames;
 }
 
 }  // namespace pillarize::wire

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <map>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "pillarize/cloud.hpp"
@@ -20,18 +18,13 @@ Pieces encode(std::span<const Frame> frames, v1::VoxelizeRequest& header);
 Pieces serialize_request(const v1::VoxelizeRequest& header, const Pieces& points);
 
 /// Fills `header`, then returns each cloud's bytes, copied into one block of `allocator`.
-/// `later` is as in parse().
+/// `spread` and `later` are as in parse().
 Pieces parse_request(Parts message, v1::VoxelizeRequest& header, const Allocator& allocator,
-                     std::function<void()>* later = nullptr);
+                     const Spreader& spread = {}, std::function<void()>* later = nullptr);
 
-/// What a request asks for. Its clouds own their bytes, and have yet to pass capacity().
-struct Batch {
-  ResolvedSpec spec;
-  std::vector<Frame> frames;
-};
-
-/// Throws InvalidArgument, naming the cause.
-Batch decode(const v1::VoxelizeRequest& header, const Pieces& points,
-             const std::map<std::string, Spec>& models = {});
+/// Views the points as the request describes them. The clouds own their bytes, and have yet to pass
+/// capacity(). Throws InvalidArgument, naming the cause.
+std::vector<Frame> decode(const v1::VoxelizeRequest& header, const Pieces& points,
+                          const ResolvedSpec& spec);
 
 }  // namespace pillarize::wire

@@ -11,7 +11,7 @@
 
 namespace pillarize::wire {
 
-/// Each key has a line in both. A test fails until a new one does.
+/// Each spec key needs a line in both functions, which a test checks.
 void encode(const Spec& spec, v1::Spec& message);
 Spec decode(const v1::Spec& message);
 

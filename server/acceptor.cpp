@@ -36,7 +36,7 @@ Acceptor::Acceptor(Engine& engine, std::vector<Listener> listeners, Handler hand
       listeners_(std::move(listeners)),
       handler_(std::move(handler)),
       stop_(::eventfd(0, EFD_CLOEXEC)) {
-  if (!stop_) throw ResourceExhausted("cannot open an eventfd: " + wire::last_error());
+  if (!stop_) throw ResourceExhausted("cannot open an eventfd: " + transport::last_error());
   thread_ = std::jthread([this] { run(); });
 }
 
@@ -62,11 +62,11 @@ void Acceptor::run() {
 }
 
 void Acceptor::accept(const Listener& listener) {
-  wire::Descriptor connection(
+  transport::Descriptor connection(
       ::accept4(listener.fd(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
   if (!connection) {
     if (errno == EAGAIN || errno == ECONNABORTED) return;
-    const std::string why = wire::last_error();
+    const std::string why = transport::last_error();
     std::this_thread::sleep_for(50ms);  // The connection is still there, so poll() would spin.
     throw ResourceExhausted(why);
   }

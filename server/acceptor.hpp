@@ -17,7 +17,7 @@ namespace pillarize::server {
 class Acceptor {
  public:
   /// Takes a non-blocking socket, and closes it when the connection ends. What it throws is logged.
-  using Handler = std::function<void(const Listener& listener, wire::Descriptor connection)>;
+  using Handler = std::function<void(const Listener& listener, transport::Descriptor connection)>;
 
   Acceptor(Engine& engine, std::vector<Listener> listeners, Handler handler);
   ~Acceptor();
@@ -30,10 +30,10 @@ class Acceptor {
   Engine& engine_;
   std::vector<Listener> listeners_;
   Handler handler_;
-  /// gRPC tells nobody when it closes a connection. One is open while its descriptor has its inode.
+  /// Each connection's inode, by descriptor. gRPC does not report closing one, so this is checked.
   std::map<int, ino_t> connections_;
   Clock::time_point next_warning_{};
-  wire::Descriptor stop_;
+  transport::Descriptor stop_;
   std::jthread thread_;
 };
 

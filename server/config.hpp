@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <chrono>
+#include <filesystem>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "pillarize/device.hpp"
 #include "pillarize/spec.hpp"
-#include "proto/spread.hpp"
 #include "server/limits.hpp"
+#include "transport/spread.hpp"
 
 namespace pillarize::server {
 
@@ -19,6 +20,10 @@ struct TlsConfig {
   std::string key{};
   std::string client_ca{};
 };
+
+/// Throws InvalidArgument, naming the flag and the cause, unless the settings can serve TLS. gRPC
+/// would only log the fault, and then drop every connection.
+void check_tls(const TlsConfig& tls);
 
 struct Config {
   /// Each is "host:port" or "unix:PATH". Port 0 takes a free one.
@@ -35,8 +40,8 @@ struct Config {
   Device device{};
   /// 0 picks a number that suits the device.
   int workers = 0;
-  /// The number that suits the CPU.
-  int cpu_workers = std::min(wire::cores(), 16);
+  /// What 0 stands for on the CPU.
+  int cpu_workers = std::min(transport::cores(), 16);
   std::map<std::string, Spec> models{};
   Limits limits{};
   /// How long a stopping server waits for the requests in hand.
@@ -45,5 +50,9 @@ struct Config {
   /// look the address up again, and find replicas that have been added.
   int max_connection_seconds = 0;
 };
+
+/// The default settings, lowered to fit the memory and CPU limits of a version 2 control group, so
+/// that overload is refused before the kernel kills the server for it.
+Config defaults_within(const std::filesystem::path& control_group);
 
 }  // namespace pillarize::server

@@ -1,4 +1,4 @@
-#include "server/container.hpp"
+#include "server/config.hpp"
 
 #include <algorithm>
 #include <cstdint>

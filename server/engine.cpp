@@ -10,13 +10,13 @@
 namespace pillarize::server {
 namespace {
 
-/// No connection takes more than this part of the requests or the memory in hand.
+/// One connection may use 1/`shares` of --max-requests and of --max-memory-bytes.
 constexpr std::size_t shares = 4;
 /// What a decoded cloud's description is taken to occupy, for each of its fields.
 constexpr std::size_t bytes_per_field = 128;
 
-/// Points and result, together, of a job that takes some tens of microseconds.
-constexpr std::size_t small_job_bytes = std::size_t{1} << 20U;
+/// Points and result, together, of a request that takes some tens of microseconds.
+constexpr std::size_t small_request_bytes = std::size_t{1} << 20U;
 
 int worker_count(const Config& config) {
   if (config.workers > 0) return config.workers;
@@ -27,28 +27,28 @@ int worker_count(const Config& config) {
 Budget shared_out(std::size_t total) { return {total, std::max<std::size_t>(total / shares, 1)}; }
 
 /// Every point, as the spec's fields in float32.
-std::size_t plain_bytes(const Job& job, const Capacity& needed) {
-  return needed.points * job.spec.fields.size() * sizeof(float);
+std::size_t plain_bytes(const DecodedRequest& decoded, const Capacity& needed) {
+  return needed.points * decoded.spec.fields.size() * sizeof(float);
 }
 
 /// The most that the result can take of the engine's memory.
-std::size_t result_bytes(const Job& job, const Capacity& needed) {
-  if (job.options.allocator) return 0;
-  if (!job.options.compact) return needed.total_bytes;
+std::size_t result_bytes(const DecodedRequest& decoded, const Capacity& needed) {
+  if (decoded.options.allocator) return 0;
+  if (!decoded.options.compact) return needed.total_bytes;
   return needed.total_bytes - needed.voxel_bytes +
-         std::min(needed.voxel_bytes, plain_bytes(job, needed));
+         std::min(needed.voxel_bytes, plain_bytes(decoded, needed));
 }
 
 /// The CPU may convert every point to float32 fields. With many filled or narrow ones, that takes
 /// far more than the request did, and this is how much more.
-std::size_t conversion_bytes(const Job& job, const Capacity& needed) {
-  const std::size_t converted = plain_bytes(job, needed);
-  return converted - std::min(converted, point_bytes(job.frames));
+std::size_t conversion_bytes(const DecodedRequest& decoded, const Capacity& needed) {
+  const std::size_t converted = plain_bytes(decoded, needed);
+  return converted - std::min(converted, point_bytes(decoded.frames));
 }
 
-std::size_t description_bytes(const Job& job) {
+std::size_t description_bytes(const DecodedRequest& decoded) {
   std::size_t bytes = 0;
-  for (const Frame& frame : job.frames) {
+  for (const Frame& frame : decoded.frames) {
     for (const Cloud& cloud : frame.clouds) {
       bytes += sizeof(Cloud) + cloud.fields.size() * bytes_per_field;
     }
@@ -58,7 +58,7 @@ std::size_t description_bytes(const Job& job) {
 
 }  // namespace
 
-/// A request's place among those in hand, and its part of their memory.
+/// What one request counts against --max-requests and --max-memory-bytes, until it is dropped.
 class Engine::Ticket {
  public:
   Ticket(const Engine& engine, const std::string& client)
@@ -66,7 +66,7 @@ class Engine::Ticket {
         place_(engine.requests_, client),
         memory_(engine.memory_, client) {}
 
-  /// Takes the place, if it has not yet, and makes its part `bytes`.
+  /// Counts the request, with `bytes` of memory in all. Throws if there is no room.
   void hold(std::size_t bytes) {
     check_limit(limits_, &Limits::memory_bytes, bytes, "bytes of memory");
     if (!place_.resize(1)) overloaded(&Limits::requests);
@@ -86,7 +86,7 @@ class Engine::Ticket {
 
 struct Engine::Task {
   Request request;
-  Job job{};
+  DecodedRequest decoded{};
   std::shared_ptr<Ticket> ticket{};
   std::size_t input_bytes = 0;
   Clock::time_point admitted{};
@@ -159,18 +159,18 @@ void Engine::submit(Request request) {
 void Engine::admit(Task& task) {
   const auto arrived = Clock::now();
   task.ticket = std::make_shared<Ticket>(*this, task.request.client);
-  task.job = task.request.decode([&](std::size_t bytes) {
+  task.decoded = task.request.decode([&](std::size_t bytes) {
     task.ticket->hold(task.input_bytes += bytes);
     return pool_(bytes);
   });
-  const Capacity needed = check_batch(config_.limits, task.job.spec, task.job.frames);
-  const std::size_t message_bytes = task.job.load ? task.input_bytes : 0;
-  task.input_bytes += description_bytes(task.job);
-  if (!config_.device.is_cuda()) task.input_bytes += conversion_bytes(task.job, needed);
-  const std::size_t bytes = task.input_bytes + result_bytes(task.job, needed);
+  const Capacity needed = check_batch(config_.limits, task.decoded.spec, task.decoded.frames);
+  const std::size_t message_bytes = task.decoded.load ? task.input_bytes : 0;
+  task.input_bytes += description_bytes(task.decoded);
+  if (!config_.device.is_cuda()) task.input_bytes += conversion_bytes(task.decoded, needed);
+  const std::size_t bytes = task.input_bytes + result_bytes(task.decoded, needed);
   task.ticket->hold(bytes + message_bytes);
-  task.request.may_block |= bytes <= small_job_bytes;
-  // After the ticket, so that whoever closes the engine and then sees no ticket has missed none.
+  task.request.may_block |= bytes <= small_request_bytes;
+  // Checked after the ticket is held, so that a drain which counts no tickets has missed none.
   if (!open_) throw Unavailable("the server is stopping");
   task.admitted = Clock::now();
   task.outcome.decode = task.admitted - arrived;
@@ -196,13 +196,13 @@ void Engine::run(std::unique_ptr<Task> task, Worker& worker) {
   task->outcome.queue = started - task->admitted;
   try {
     if (destroying_) throw Unavailable("the server is stopping");
-    if (started >= std::min(task->request.deadline, task->job.deadline)) {
+    if (started >= std::min(task->request.deadline, task->decoded.deadline)) {
       throw DeadlineExceeded("the deadline passed before a worker was free");
     }
     if (task->request.abandoned && task->request.abandoned()) {
       task->outcome.status = {wire::Code::cancelled, "the client has gone"};
     } else {
-      if (task->job.load) std::exchange(task->job.load, nullptr)();
+      if (task->decoded.load) std::exchange(task->decoded.load, nullptr)();
       const auto loaded = Clock::now();
       task->outcome.decode += loaded - std::exchange(started, loaded);
       task->outcome.result = compute(*task, worker);
@@ -221,7 +221,7 @@ void Engine::run(std::unique_ptr<Task> task, Worker& worker) {
 }
 
 Result Engine::compute(Task& task, Worker& worker) {
-  CallOptions options = task.job.options;
+  CallOptions options = task.decoded.options;
   std::size_t held_bytes = 0;
   if (!options.allocator) {
     options.allocator = [&](std::size_t bytes) {
@@ -229,11 +229,11 @@ Result Engine::compute(Task& task, Worker& worker) {
       return pool_(bytes);
     };
   }
-  Result result = worker.voxelize(task.job.spec, task.job.frames, options);
-  task.job.frames.clear();
+  Result result = worker.voxelize(task.decoded.spec, task.decoded.frames, options);
+  task.decoded.frames.clear();
   task.ticket->hold(held_bytes);
 
-  // The memory goes back before the ticket does.
+  // A pair destroys its second member first, so the memory is freed before it stops counting.
   using Held = std::pair<std::shared_ptr<Ticket>, std::shared_ptr<const void>>;
   for (const auto& entry : result_tensors) {
     Tensor& tensor = result.*entry.second;
@@ -249,7 +249,7 @@ void Engine::fail(Task& task) {
   } catch (const DeviceLost& error) {
     close();
     on_device_lost_(error.what());
-  } catch (...) {  // NOLINT(bugprone-empty-catch): the status says all.
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the status reports it.
   }
 }
 

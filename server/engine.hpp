@@ -22,14 +22,14 @@ namespace pillarize::server {
 using wire::Clock;
 
 /// What a request asks for, once it has been decoded.
-struct Job {
+struct DecodedRequest {
   ResolvedSpec spec{};
   /// Each cloud has an owner.
   std::vector<Frame> frames{};
   /// Without an allocator, the result is in the engine's host memory and counts against its limit.
   CallOptions options{};
-  /// If set, it puts the points where the clouds view them, on the worker. That keeps the copy off
-  /// the transport's threads, and leaves the points in the cache that needs them.
+  /// If set, the worker calls it first, to copy the points from the message into the clouds'
+  /// memory. That keeps the copy off the transport's threads, and warms the worker's cache.
   std::function<void()> load{};
   /// A deadline that the message itself states.
   Clock::time_point deadline = Clock::time_point::max();
@@ -41,18 +41,18 @@ struct Request {
   std::string client{};
   /// Runs inside submit(). Points that need memory get it from `staging`, which throws if the
   /// server has none to spare. Whatever this throws becomes the outcome's status.
-  std::function<Job(const Allocator& staging)> decode{};
+  std::function<DecodedRequest(const Allocator& staging)> decode{};
   /// Called exactly once, inside submit() or later on a worker's thread. It must not throw.
   std::function<void(Outcome)> done{};
   /// Work is skipped if this has passed, or if the client has gone, by the time its turn comes.
   Clock::time_point deadline = Clock::time_point::max();
   std::function<bool()> abandoned{};
-  /// The calling thread can be spared, so it may do the work and save the wake-ups. It may always
-  /// do work that takes less time than they would.
+  /// Lets submit() do the work on the calling thread, which saves waking a worker. A very small
+  /// request is done there in any case.
   bool may_block = false;
 };
 
-/// Admission, limits, workers and metrics: all of serving that no transport changes.
+/// Admission, limits, workers and metrics, for every transport.
 class Engine {
  public:
   /// Returns once every worker is warm. `on_device_lost` is called, on any thread, for each request

@@ -27,9 +27,10 @@ Request request_of(grpc::CallbackServerContext& context, grpc::ByteBuffer& messa
               [&](const Allocator& staging) {
                 const auto received = std::make_shared<wire::Received>(message);
                 message.Clear();
-                Job job = exchange.decode(received->parts(), staging);
-                if (job.load) job.load = [received, load = std::move(job.load)] { load(); };
-                return job;
+                DecodedRequest decoded = exchange.decode(received->parts(), staging);
+                if (decoded.load)
+                  decoded.load = [received, load = std::move(decoded.load)] { load(); };
+                return decoded;
               },
           .done = std::move(done),
           .deadline = deadline_of(context),

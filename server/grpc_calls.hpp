@@ -14,13 +14,13 @@
 
 namespace pillarize::server {
 
-/// Turns one request's bytes into a job, and its outcome into the reply's bytes.
+/// Turns one request's bytes into a DecodedRequest, and its outcome into the reply's bytes.
 class Exchange {
  public:
   virtual ~Exchange() = default;
 
-  /// As Request::decode. `message` lasts for this call, and for the job's `load`.
-  virtual Job decode(wire::Parts message, const Allocator& staging) = 0;
+  /// As Request::decode. `message` lasts for this call, and for the result's `load`.
+  virtual DecodedRequest decode(wire::Parts message, const Allocator& staging) = 0;
 
   /// A unary call gets here only if it has succeeded. On a stream, failures are replies too.
   virtual wire::Pieces encode(const Outcome& outcome) = 0;
@@ -46,7 +46,7 @@ class GrpcCalls {
  private:
   Engine& engine_;
   Watchdog watchdog_;
-  /// gRPC has two threads or more, so the one that holds this can be spared for a request's work.
+  /// Held by the one gRPC thread that may run a request itself. gRPC always has another.
   std::mutex spare_thread_;
 };
 

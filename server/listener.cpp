@@ -13,12 +13,12 @@
 
 #include "pillarize/error.hpp"
 #include "pillarize/text.hpp"
-#include "proto/local_socket.hpp"
+#include "transport/local_socket.hpp"
 
 namespace pillarize::server {
 namespace {
 
-using wire::Descriptor;
+using transport::Descriptor;
 
 template <typename Address>
 const sockaddr* generic(const Address& address) {
@@ -49,12 +49,13 @@ void remove_stale_socket(const std::string& path, int type) {
   const auto status = std::filesystem::symlink_status(path, missing);
   if (!std::filesystem::exists(status)) return;
   if (!std::filesystem::is_socket(status)) cannot_listen(path, "it exists, and is not a socket");
-  const sockaddr_un address = wire::unix_address(path);
+  const sockaddr_un address = transport::unix_address(path);
   const Descriptor probe = open_socket(AF_UNIX, type);
   if (::connect(probe.get(), generic(address), sizeof(address)) == 0) {
     cannot_listen(path, "another server is listening there");
   }
-  if (errno != ECONNREFUSED || ::unlink(path.c_str()) != 0) cannot_listen(path, wire::last_error());
+  if (errno != ECONNREFUSED || ::unlink(path.c_str()) != 0)
+    cannot_listen(path, transport::last_error());
 }
 
 }  // namespace
@@ -120,7 +121,7 @@ std::vector<Listener> Listener::tcp(std::vector<Endpoint> endpoints) {
       continue;
     }
     const bool not_on_this_host = errno == EADDRNOTAVAIL || errno == EAFNOSUPPORT;
-    why = wire::last_error();
+    why = transport::last_error();
     if (!not_on_this_host) cannot_listen(endpoint.text(), why);
   }
   if (listeners.empty()) cannot_listen(endpoints.at(0).text(), why);
@@ -130,13 +131,13 @@ std::vector<Listener> Listener::tcp(std::vector<Endpoint> endpoints) {
 Listener::Listener(Kind kind, std::string path, unsigned mode)
     : kind_(kind), path_(std::move(path)) {
   const int type = kind == Kind::shared_memory ? SOCK_SEQPACKET : SOCK_STREAM;
-  const sockaddr_un address = wire::unix_address(path_);
+  const sockaddr_un address = transport::unix_address(path_);
   remove_stale_socket(path_, type);
   socket_ = open_socket(AF_UNIX, type);
   // Nobody can connect before listen(), so the socket is never more open than its mode.
   if (!socket_ || ::bind(fd(), generic(address), sizeof(address)) != 0 ||
       ::chmod(path_.c_str(), mode) != 0 || ::listen(fd(), SOMAXCONN) != 0) {
-    cannot_listen(path_, wire::last_error());
+    cannot_listen(path_, transport::last_error());
   }
 }
 

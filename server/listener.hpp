@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/descriptor.hpp"
+#include "transport/descriptor.hpp"
 
 namespace pillarize::server {
 
@@ -44,10 +44,10 @@ class Listener {
   [[nodiscard]] std::string address() const;
 
  private:
-  explicit Listener(wire::Descriptor socket) : kind_(Kind::tcp), socket_(std::move(socket)) {}
+  explicit Listener(transport::Descriptor socket) : kind_(Kind::tcp), socket_(std::move(socket)) {}
 
   Kind kind_;
-  wire::Descriptor socket_;
+  transport::Descriptor socket_;
   std::string path_;
 };
 

@@ -13,10 +13,10 @@
 
 #include "pillarize/service_error.hpp"
 #include "pillarize/v1/local.pb.h"
-#include "proto/local_socket.hpp"
 #include "server/log.hpp"
 #include "server/messages.hpp"
 #include "server/regions.hpp"
+#include "transport/local_socket.hpp"
 
 namespace pillarize::server {
 namespace {
@@ -38,20 +38,20 @@ struct Slot {
 /// A reply that the socket has yet to take.
 struct Outgoing {
   v1::LocalReply packet{};
-  wire::Descriptor shared{};
+  transport::Descriptor shared{};
 };
 
 }  // namespace
 
 class LocalSession::State {
  public:
-  State(Engine& engine, wire::Descriptor socket, const std::string& gpu_uuid)
+  State(Engine& engine, transport::Descriptor socket, const std::string& gpu_uuid)
       : engine_(engine),
         socket_(std::in_place, std::move(socket)),
         wake_(::eventfd(0, EFD_CLOEXEC)) {
-    if (!wake_) throw ResourceExhausted("cannot open an eventfd: " + wire::last_error());
+    if (!wake_) throw ResourceExhausted("cannot open an eventfd: " + transport::last_error());
     v1::Hello hello;
-    hello.set_protocol(wire::local_protocol);
+    hello.set_protocol(transport::local_protocol);
     hello.set_gpu_uuid(gpu_uuid);
     if (!socket_->send(hello)) throw Unavailable("the connection takes no data");
     thread_ = std::jthread([this] { run(); });
@@ -94,7 +94,7 @@ class LocalSession::State {
   /// True if there is a request to read.
   bool wait() {
     const int wanted =
-        (slots_.size() < wire::local_window ? POLLIN : 0) | (outgoing_ ? POLLOUT : 0);
+        (slots_.size() < transport::local_window ? POLLIN : 0) | (outgoing_ ? POLLOUT : 0);
     std::array<pollfd, 2> entries{{{.fd = socket_->fd(), .events = static_cast<short>(wanted)},
                                    {.fd = wake_.get(), .events = POLLIN}}};
     ::poll(entries.data(), entries.size(), -1);
@@ -111,8 +111,8 @@ class LocalSession::State {
   void read_request() {
     v1::LocalRequest request;
     if (!socket_->receive(request)) return;
-    for (const std::uint64_t id : request.release()) regions_->give_back(id, true);
-    for (const std::uint64_t id : request.forget()) regions_->give_back(id, false);
+    for (const std::uint64_t id : request.release()) regions_->release(id, true);
+    for (const std::uint64_t id : request.forget()) regions_->release(id, false);
 
     Slot& slot = slots_.emplace_back(Slot{.id = request.voxelize().id()});
     if (request.has_voxelize()) {
@@ -132,7 +132,7 @@ class LocalSession::State {
     answer(slot, std::move(outcome));
   }
 
-  Job decode(const v1::LocalRequest& request, Slot& slot) {
+  DecodedRequest decode(const v1::LocalRequest& request, Slot& slot) {
     const Config& config = engine_.config();
     if (request.on_device() && !config.device.is_cuda()) {
       throw DeviceUnavailable("the result cannot stay on a GPU: the server runs on the CPU");
@@ -142,11 +142,11 @@ class LocalSession::State {
       points.push_back(regions_->view(extent.region(), extent.offset(), extent.size()));
     }
     const Device output = request.on_device() ? config.device : Device::cpu();
-    Job job = job_of(request.voxelize(), points, config);
-    job.options = {.output = output, .allocator = [this, &slot, output](std::size_t bytes) {
-                     return allocate(slot, bytes, output);
-                   }};
-    return job;
+    DecodedRequest decoded = decode_request(request.voxelize(), points, config);
+    decoded.options = {.output = output, .allocator = [this, &slot, output](std::size_t bytes) {
+                         return allocate(slot, bytes, output);
+                       }};
+    return decoded;
   }
 
   Block allocate(Slot& slot, std::size_t bytes, Device device) {
@@ -186,7 +186,8 @@ class LocalSession::State {
     v1::LocalReply& packet = reply.packet;
     packet.mutable_reply()->set_id(slot.id);
     packet.set_no_room(slot.no_room);
-    for (const auto id : regions_->take_retired(wire::max_listed_regions)) packet.add_retired(id);
+    for (const auto id : regions_->take_retired(transport::max_listed_regions))
+      packet.add_retired(id);
 
     const wire::TensorPieces tensors = describe_outcome(*slot.outcome, *packet.mutable_reply());
     if (!slot.outcome->status.ok()) return reply;
@@ -197,18 +198,18 @@ class LocalSession::State {
       extent.set_size(tensor.bytes.size());
     }
     if (slot.region.id != 0) {
-      Regions::Loan loan = regions_->lend(slot.region.id);
+      Regions::Handover handover = regions_->hand_over(slot.region.id);
       packet.set_region(slot.region.id);
-      packet.set_region_bytes(loan.bytes);
-      reply.shared = std::move(loan.shared);
+      packet.set_region_bytes(handover.bytes);
+      reply.shared = std::move(handover.shared);
     }
     return reply;
   }
 
   Engine& engine_;
   std::string name_ = next_client_name();
-  std::optional<wire::LocalSocket> socket_;
-  wire::Descriptor wake_;
+  std::optional<transport::LocalSocket> socket_;
+  transport::Descriptor wake_;
   std::optional<Regions> regions_{std::in_place, engine_, name_};
   std::mutex mutex_;
   std::thread::id own_thread_;
@@ -219,7 +220,8 @@ class LocalSession::State {
   std::jthread thread_;
 };
 
-LocalSession::LocalSession(Engine& engine, wire::Descriptor socket, const std::string& gpu_uuid)
+LocalSession::LocalSession(Engine& engine, transport::Descriptor socket,
+                           const std::string& gpu_uuid)
     : state_(std::make_unique<State>(engine, std::move(socket), gpu_uuid)) {}
 
 LocalSession::~LocalSession() = default;

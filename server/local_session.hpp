@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "proto/descriptor.hpp"
+#include "transport/descriptor.hpp"
 
 namespace pillarize::server {
 
@@ -14,7 +14,7 @@ class Engine;
 class LocalSession {
  public:
   /// `gpu_uuid` is that of the engine's device, or empty.
-  LocalSession(Engine& engine, wire::Descriptor socket, const std::string& gpu_uuid);
+  LocalSession(Engine& engine, transport::Descriptor socket, const std::string& gpu_uuid);
   /// Ends the connection, and waits for the work that it has in the engine.
   ~LocalSession();
 

@@ -35,7 +35,7 @@ spdlog::logger& logger() {
   return instance;
 }
 
-/// Protobuf complains of each request with bad text. Its sender is told, and must not fill the log.
+/// Protobuf logs each request that has invalid UTF-8, so it gets a level that is off by default.
 void relay(std::string_view file, bool is_fatal, std::string_view message) {
   if (is_fatal) return fatal(message);
   write(file.find("protobuf") == std::string_view::npos ? Level::warn : Level::debug, message);

@@ -39,7 +39,7 @@ void prepare_process() {
   mallopt(M_ARENA_MAX, 2);
 }
 
-/// Meanwhile it gives back the gaps in malloc's heaps, which would keep every page ever used.
+/// While it waits, it returns malloc's free pages to the kernel, which malloc itself would not.
 void await_stop(const sigset_t& stop_signals) {
   const timespec period{.tv_sec = 5};
   while (sigtimedwait(&stop_signals, nullptr, &period) < 0) malloc_trim(0);

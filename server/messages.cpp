@@ -1,20 +1,32 @@
 #include "server/messages.hpp"
 
 #include <algorithm>
-#include <utility>
+#include <ranges>
+
+#include "pillarize/text.hpp"
 
 namespace pillarize::server {
 
-Job job_of(const v1::VoxelizeRequest& request, const wire::Pieces& points, const Config& config) {
-  wire::Batch batch = wire::decode(request, points, config.models);
-  Job job{.spec = std::move(batch.spec),
-          .frames = std::move(batch.frames),
-          .options = {.compact = request.compact()}};
+DecodedRequest decode_request(const v1::VoxelizeRequest& request, const wire::Pieces& points,
+                              const Config& config) {
+  Spec spec = wire::decode(request.spec());
+  if (!request.model().empty()) {
+    const auto model = config.models.find(request.model());
+    if (model == config.models.end()) {
+      throw InvalidArgument(
+          "there is no model '" + request.model() + "'; this server has " +
+          (config.models.empty() ? "none" : join(config.models | std::views::keys)));
+    }
+    spec = merge(model->second, spec);
+  }
+  DecodedRequest decoded{.spec = resolve(spec), .options = {.compact = request.compact()}};
+  decoded.frames = wire::decode(request, points, decoded.spec);
   if (request.timeout_ns() != 0) {
     constexpr std::uint64_t decades = std::uint64_t{1} << 60U;
-    job.deadline = Clock::now() + std::chrono::nanoseconds(std::min(request.timeout_ns(), decades));
+    decoded.deadline =
+        Clock::now() + std::chrono::nanoseconds(std::min(request.timeout_ns(), decades));
   }
-  return job;
+  return decoded;
 }
 
 wire::TensorPieces describe_outcome(const Outcome& outcome, v1::VoxelizeReply& reply) {

@@ -7,7 +7,8 @@
 /// Between pillarize.v1's messages and the engine, whichever way they travel.
 namespace pillarize::server {
 
-Job job_of(const v1::VoxelizeRequest& request, const wire::Pieces& points, const Config& config);
+DecodedRequest decode_request(const v1::VoxelizeRequest& request, const wire::Pieces& points,
+                              const Config& config);
 
 /// Describes the outcome, a failure too, in `reply`, and returns views of any tensors.
 wire::TensorPieces describe_outcome(const Outcome& outcome, v1::VoxelizeReply& reply);

@@ -9,15 +9,15 @@
 
 #include "pillarize/error.hpp"
 #include "pillarize/io/config.hpp"
-#include "proto/pem.hpp"
-#include "server/container.hpp"
+#include "server/config.hpp"
 #include "server/log.hpp"
+#include "transport/pem.hpp"
 
 namespace pillarize::server {
 namespace {
 
-/// The options that are not yet a Config's members when they have been parsed.
-struct Words {
+/// Options as they were typed, before they are converted into a Config.
+struct RawOptions {
   std::string device = "auto";
   std::vector<std::string> models;
   std::string cert;
@@ -55,35 +55,35 @@ class FileBelowEnvironment : public CLI::ConfigTOML {
   }
 };
 
-void add_options(CLI::App& app, Config& config, Words& words) {
+void add_options(CLI::App& app, Config& config, RawOptions& raw) {
   app.option_defaults()->always_capture_default()->group("Serving");
   app.add_option("--listen", config.listen, "HOST:PORT or unix:PATH; may be repeated")
       ->delimiter(',');
-  app.add_option("--device", words.device, "auto, cpu, cuda or cuda:N");
+  app.add_option("--device", raw.device, "auto, cpu, cuda or cuda:N");
   app.add_option("--workers", config.workers, "Requests worked on at once; 0 suits the device")
       ->check(CLI::Range(0, 1024));
-  app.add_option("--model", words.models, "NAME=FILE: a spec file or training config to offer")
+  app.add_option("--model", raw.models, "NAME=FILE: a spec file or training config to offer")
       ->delimiter(',');
-  app.add_option("--drain-seconds", words.drain_seconds, "How long a stop waits for requests")
+  app.add_option("--drain-seconds", raw.drain_seconds, "How long a stop waits for requests")
       ->check(CLI::Range(0, 86400));
   app.add_option("--max-connection-seconds", config.max_connection_seconds,
                  "Have clients reconnect this often, and so find new replicas; 0 is never")
       ->check(CLI::Range(0, 86400));
 
   app.option_defaults()->group("Security");
-  app.add_option("--tls-cert", words.cert, "PEM certificate chain, for TCP addresses");
-  app.add_option("--tls-key", words.key, "Its PEM private key");
-  app.add_option("--tls-client-ca", words.client_ca, "Admit only clients that this PEM CA signed");
+  app.add_option("--tls-cert", raw.cert, "PEM certificate chain, for TCP addresses");
+  app.add_option("--tls-key", raw.key, "Its PEM private key");
+  app.add_option("--tls-client-ca", raw.client_ca, "Admit only clients that this PEM CA signed");
   app.add_flag("--allow-plaintext", config.allow_plaintext, "Serve other hosts without TLS");
-  app.add_option("--socket-access", words.socket_access, "Who may use a Unix socket")
+  app.add_option("--socket-access", raw.socket_access, "Who may use a Unix socket")
       ->check(CLI::IsMember(socket_modes));
 
   app.option_defaults()->group("Monitoring");
   app.add_option("--metrics", config.metrics, "HOST:PORT for Prometheus's /metrics");
   app.add_flag("--allow-public-metrics", config.allow_public_metrics,
                "Serve metrics, which are plain HTTP, to other hosts");
-  app.add_option("--log-level", words.log_level)->check(CLI::IsMember(log_levels));
-  app.add_option("--log-format", words.log_format)->check(CLI::IsMember({"text", "json"}));
+  app.add_option("--log-level", raw.log_level)->check(CLI::IsMember(log_levels));
+  app.add_option("--log-format", raw.log_format)->check(CLI::IsMember({"text", "json"}));
 
   app.option_defaults()->group("Limits");
   for (const LimitKey& key : limit_keys) {
@@ -132,23 +132,23 @@ void add_model(const std::string& entry, Config& config) {
 
 std::variant<Config, int> read_options(int argc, const char* const* argv) {
   Config config = defaults_within("/sys/fs/cgroup");
-  Words words;
+  RawOptions raw;
   CLI::App app("Turns LiDAR points into pillar tensors, over gRPC.", "pillarize-server");
-  add_options(app, config, words);
+  add_options(app, config, raw);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
 
-  log::configure(log_levels.at(words.log_level), words.log_format == "json");
-  for (const std::string& entry : words.models) add_model(entry, config);
-  config.tls = {wire::read_pem(words.cert), wire::read_pem(words.key),
-                wire::read_pem(words.client_ca)};
-  config.socket_mode = socket_modes.at(words.socket_access);
-  config.drain_timeout = std::chrono::seconds(words.drain_seconds);
-  config.device = Device::parse(words.device);
-  if (words.device == "auto" && !config.device.is_cuda()) {
+  log::configure(log_levels.at(raw.log_level), raw.log_format == "json");
+  for (const std::string& entry : raw.models) add_model(entry, config);
+  config.tls = {transport::read_pem(raw.cert), transport::read_pem(raw.key),
+                transport::read_pem(raw.client_ca)};
+  config.socket_mode = socket_modes.at(raw.socket_access);
+  config.drain_timeout = std::chrono::seconds(raw.drain_seconds);
+  config.device = Device::parse(raw.device);
+  if (raw.device == "auto" && !config.device.is_cuda()) {
     log::info("no GPU can be used, so --device auto has chosen the CPU");
   }
   return config;

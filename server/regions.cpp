@@ -4,8 +4,8 @@
 #include <atomic>
 #include <utility>
 
-#include "proto/gpu.hpp"
 #include "server/checks.hpp"
+#include "transport/gpu.hpp"
 
 namespace pillarize::server {
 namespace {
@@ -15,7 +15,8 @@ constexpr std::size_t host_granularity = std::size_t{256} << 10U;
 
 /// Leaves room for the next frame to be somewhat larger.
 std::size_t region_size(std::size_t bytes, Device device) {
-  const std::size_t unit = device.is_cuda() ? wire::gpu::granularity(device) : host_granularity;
+  const std::size_t unit =
+      device.is_cuda() ? transport::gpu::granularity(device) : host_granularity;
   return ((bytes + bytes / 8) / unit + 1) * unit;
 }
 
@@ -24,13 +25,13 @@ std::size_t region_size(std::size_t bytes, Device device) {
 struct Regions::Entry {
   Entry(const Budget& budget, const std::string& client) : claim(budget, client) {}
 
-  [[nodiscard]] bool idle() const { return !lent && users == 0; }
+  [[nodiscard]] bool idle() const { return !with_client && users == 0; }
 
   Budget::Claim claim;
-  wire::Region region;
+  transport::Region region;
   /// Open until the client has been sent it.
-  wire::Descriptor shared;
-  bool lent = false;
+  transport::Descriptor shared;
+  bool with_client = false;
   std::atomic<int> users = 0;
 };
 
@@ -43,7 +44,7 @@ Regions::Held Regions::take(std::size_t bytes, Device device) {
   const std::size_t largest = 4 * std::max(bytes, 2 * host_granularity);
   auto best = entries_.end();
   for (auto next = entries_.begin(); next != entries_.end(); ++next) {
-    const wire::Region& region = next->second->region;
+    const transport::Region& region = next->second->region;
     if (next->second->idle() && region.device == device && region.bytes >= bytes &&
         region.bytes <= largest &&
         (best == entries_.end() || region.bytes < best->second->region.bytes)) {
@@ -69,9 +70,9 @@ std::shared_ptr<Regions::Entry> Regions::create(std::size_t bytes, Device device
   while (!entry->claim.resize(size)) {
     if (!retire_one()) throw no_room();
   }
-  entry->region = wire::create_region(size, device, entry->shared);
+  entry->region = transport::create_region(size, device, entry->shared);
   if (config.device.is_cuda() && !device.is_cuda()) {
-    entry->region.memory = wire::gpu::pin(entry->region.memory, size, config.device);
+    entry->region.memory = transport::gpu::pin(entry->region.memory, size, config.device);
   }
   return entry;
 }
@@ -90,18 +91,18 @@ Block Regions::use(const std::shared_ptr<Entry>& entry) {
   return {entry->region.memory.get(), [entry](std::byte*) { --entry->users; }};
 }
 
-Regions::Loan Regions::lend(std::uint64_t id) {
+Regions::Handover Regions::hand_over(std::uint64_t id) {
   const std::lock_guard lock(mutex_);
   Entry& entry = *entries_.at(id);
-  entry.lent = true;
+  entry.with_client = true;
   return {entry.region.bytes, std::move(entry.shared)};
 }
 
-void Regions::give_back(std::uint64_t id, bool reusable) {
+void Regions::release(std::uint64_t id, bool reusable) {
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(id);
-  if (found == entries_.end() || !found->second->lent) return;
-  found->second->lent = false;
+  if (found == entries_.end() || !found->second->with_client) return;
+  found->second->with_client = false;
   if (!reusable) entries_.erase(found);
 }
 
@@ -109,19 +110,20 @@ wire::Piece Regions::view(std::uint64_t id, std::uint64_t offset, std::uint64_t 
   if (size == 0) return {};
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(id);
-  if (found == entries_.end() || !found->second->lent || found->second->region.device.is_cuda()) {
+  if (found == entries_.end() || !found->second->with_client ||
+      found->second->region.device.is_cuda()) {
     throw InvalidArgument("this client has no host region " + std::to_string(id));
   }
-  const wire::Region& region = found->second->region;
+  const transport::Region& region = found->second->region;
   if (offset > region.bytes || size > region.bytes - offset) {
     throw InvalidArgument("a cloud reaches past the end of its region");
   }
   return {{region.memory.get() + offset, size}, use(found->second)};
 }
 
-std::vector<std::uint64_t> Regions::take_retired(std::size_t most) {
+std::vector<std::uint64_t> Regions::take_retired(std::size_t limit) {
   const std::lock_guard lock(mutex_);
-  const auto first = retired_.end() - static_cast<std::ptrdiff_t>(std::min(most, retired_.size()));
+  const auto first = retired_.end() - static_cast<std::ptrdiff_t>(std::min(limit, retired_.size()));
   std::vector<std::uint64_t> taken(first, retired_.end());
   retired_.erase(first, retired_.end());
   return taken;

@@ -10,8 +10,8 @@
 
 #include "pillarize/error.hpp"
 #include "proto/pieces.hpp"
-#include "proto/region.hpp"
 #include "server/engine.hpp"
+#include "transport/region.hpp"
 
 namespace pillarize::server {
 
@@ -30,10 +30,10 @@ class Regions {
     Block memory{};
   };
 
-  struct Loan {
+  struct Handover {
     std::size_t bytes = 0;
-    /// Only the first time that the region is lent.
-    wire::Descriptor shared{};
+    /// Set only the first time that the client is given this region.
+    transport::Descriptor shared{};
   };
 
   Regions(const Engine& engine, std::string client);
@@ -41,17 +41,18 @@ class Regions {
   /// An idle region of at least that size, or a new one. Throws NoRoom.
   Held take(std::size_t bytes, Device device);
 
-  /// Marks a held region as the client's, until give_back().
-  Loan lend(std::uint64_t id);
+  /// Marks a held region as the client's, until release().
+  Handover hand_over(std::uint64_t id);
 
-  /// With `reusable` false, the region is dropped. A number that is not on loan is ignored.
-  void give_back(std::uint64_t id, bool reusable);
+  /// With `reusable` false, the region is dropped. A region that the client does not hold is
+  /// ignored.
+  void release(std::uint64_t id, bool reusable);
 
-  /// Bytes of a host region that is on loan. Throws InvalidArgument.
+  /// Bytes of a host region that the client holds. Throws InvalidArgument.
   wire::Piece view(std::uint64_t id, std::uint64_t offset, std::uint64_t size);
 
-  /// Up to `most` of the regions that have been dropped since the client was told of them.
-  std::vector<std::uint64_t> take_retired(std::size_t most);
+  /// Up to `limit` of the regions that have been dropped since the client was told of them.
+  std::vector<std::uint64_t> take_retired(std::size_t limit);
 
  private:
   struct Entry;

@@ -2,42 +2,31 @@
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/impl/service_type.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
 #include <algorithm>
+#include <array>
 #include <list>
 #include <mutex>
 #include <optional>
 #include <thread>
 #include <utility>
 
-#include "proto/gpu.hpp"
-#include "proto/local_socket.hpp"
 #include "server/acceptor.hpp"
-#include "server/grpc_calls.hpp"
-#include "server/inference/service.hpp"
 #include "server/local_session.hpp"
 #include "server/log.hpp"
-#include "server/tls.hpp"
-#include "server/voxelizer_service.hpp"
+#include "server/services.hpp"
+#include "transport/gpu.hpp"
+#include "transport/local_socket.hpp"
 
 namespace pillarize::server {
 namespace {
 
 using namespace std::chrono_literals;
 using GrpcAcceptor = std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor>;
-
-/// Every gRPC service on the server's sockets.
-std::vector<std::unique_ptr<grpc::Service>> make_services(GrpcCalls& calls) {
-  std::vector<std::unique_ptr<grpc::Service>> services;
-  services.push_back(make_voxelizer_service(calls));
-  services.push_back(make_inference_service(calls));
-  return services;
-}
 
 /// Resolves an address, and refuses it, with `remedy`, if it is open to others and may not be.
 std::vector<Endpoint> endpoints_of(const std::string& address, bool may_be_public,
@@ -89,13 +78,13 @@ class Server::State {
       : on_device_lost_(std::move(on_device_lost)),
         engine_(config, [this](const std::string& why) { lose_device(why); }),
         calls_(engine_),
-        gpu_uuid_(config.device.is_cuda() ? wire::gpu::uuid(config.device) : "") {
+        gpu_uuid_(config.device.is_cuda() ? transport::gpu::uuid(config.device) : "") {
     start_grpc();
     std::vector<Listener> listeners;
     for (const std::string& address : config.listen) listen(address, listeners);
     if (!config.metrics.empty()) expose_metrics();
     acceptor_.emplace(engine_, std::move(listeners),
-                      [this](const Listener& listener, wire::Descriptor connection) {
+                      [this](const Listener& listener, transport::Descriptor connection) {
                         serve(listener, std::move(connection));
                       });
   }
@@ -140,11 +129,11 @@ class Server::State {
 
   void listen(const std::string& address, std::vector<Listener>& listeners) {
     const Config& config = engine_.config();
-    if (const auto path = wire::unix_path(address)) {
+    if (const auto path = transport::unix_path(address)) {
       listeners.emplace_back(Listener::Kind::unix_stream, *path, config.socket_mode);
       addresses_.push_back(listeners.back().address());
-      listeners.emplace_back(Listener::Kind::shared_memory, *path + std::string(wire::local_suffix),
-                             config.socket_mode);
+      listeners.emplace_back(Listener::Kind::shared_memory,
+                             *path + std::string(transport::local_suffix), config.socket_mode);
       return;
     }
     std::vector<Listener> opened = Listener::tcp(
@@ -165,7 +154,7 @@ class Server::State {
     metrics_address_ = address.substr(0, address.rfind(':') + 1) + std::to_string(port);
   }
 
-  void serve(const Listener& listener, wire::Descriptor connection) {
+  void serve(const Listener& listener, transport::Descriptor connection) {
     if (listener.kind() == Listener::Kind::shared_memory) {
       sessions_.remove_if([](const LocalSession& session) { return session.ended(); });
       sessions_.emplace_back(engine_, std::move(connection), gpu_uuid_);
@@ -190,7 +179,8 @@ class Server::State {
   Engine engine_;
   GrpcCalls calls_;
   std::string gpu_uuid_;
-  std::vector<std::unique_ptr<grpc::Service>> services_ = make_services(calls_);
+  std::array<std::unique_ptr<grpc::Service>, 2> services_{make_voxelizer_service(calls_),
+                                                          make_inference_service(calls_)};
   GrpcAcceptor tcp_;
   GrpcAcceptor unix_;
   std::unique_ptr<grpc::Server> server_;

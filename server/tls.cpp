@@ -1,4 +1,4 @@
-#include "server/tls.hpp"
+#include "server/config.hpp"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>

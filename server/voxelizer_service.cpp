@@ -1,8 +1,7 @@
-#include "server/voxelizer_service.hpp"
+#include "server/services.hpp"
 
 #include "pillarize/v1/voxelizer.grpc.pb.h"
 #include "proto/grpc_buffer.hpp"
-#include "server/grpc_calls.hpp"
 #include "server/messages.hpp"
 
 namespace pillarize::server {
@@ -12,7 +11,7 @@ class VoxelizeExchange : public Exchange {
  public:
   explicit VoxelizeExchange(const Config& config) : config_(config) {}
 
-  Job decode(wire::Parts message, const Allocator& staging) override {
+  DecodedRequest decode(wire::Parts message, const Allocator& staging) override {
     v1::VoxelizeRequest request;
     // A request that is refused its memory has been parsed, and its reply still echoes its id.
     const Allocator after_id = [&](std::size_t bytes) {
@@ -20,12 +19,13 @@ class VoxelizeExchange : public Exchange {
       return staging(bytes);
     };
     std::function<void()> load;
-    const wire::Pieces points = wire::parse_request(message, request, after_id, &load);
+    const wire::Pieces points =
+        wire::parse_request(message, request, after_id, transport::spread, &load);
     id_ = request.id();
     compact_ = request.compact();
-    Job job = job_of(request, points, config_);
-    job.load = std::move(load);
-    return job;
+    DecodedRequest decoded = decode_request(request, points, config_);
+    decoded.load = std::move(load);
+    return decoded;
   }
 
   wire::Pieces encode(const Outcome& outcome) override {
@@ -76,7 +76,7 @@ class VoxelizerService : public RawService {
     return calls_.stream(context, [this] { return make_exchange(); });
   }
 
-  /// The request has nothing to say, so it is never parsed.
+  /// The request has no fields, so it is not parsed.
   grpc::ServerUnaryReactor* Describe(grpc::CallbackServerContext* context,
                                      const grpc::ByteBuffer* /*request*/,
                                      grpc::ByteBuffer* reply) override {

@@ -7,12 +7,12 @@
 
 namespace pillarize::server {
 
-Watchdog::Watchdog(std::chrono::seconds patience)
-    : patience_(patience), thread_([this](const std::stop_token& stop) { run(stop); }) {}
+Watchdog::Watchdog(std::chrono::seconds timeout)
+    : timeout_(timeout), thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 void Watchdog::watch(const void* call, std::function<void()> cancel) {
   const std::lock_guard lock(mutex_);
-  entries_[call] = {wire::Clock::now() + patience_, std::move(cancel)};
+  entries_[call] = {wire::Clock::now() + timeout_, std::move(cancel)};
 }
 
 void Watchdog::forget(const void* call) {
@@ -29,7 +29,7 @@ void Watchdog::run(const std::stop_token& stop) {
       wake_.wait_for(lock, stop, std::chrono::milliseconds(500), [] { return false; });
     } else {
       log::warn("cancelling a call whose reply has gone unread for " +
-                std::to_string(patience_.count()) + " s");
+                std::to_string(timeout_.count()) + " s");
       entries_.extract(late).mapped().cancel();
     }
   }

@@ -14,7 +14,7 @@ namespace pillarize::server {
 /// Cancels calls whose replies go unread, so that no reader holds the server's memory for good.
 class Watchdog {
  public:
-  explicit Watchdog(std::chrono::seconds patience);
+  explicit Watchdog(std::chrono::seconds timeout);
 
   /// Calls `cancel`, on another thread, unless forget(call) comes in time. `cancel` must not wait
   /// for forget(), which waits for it.
@@ -29,7 +29,7 @@ class Watchdog {
 
   void run(const std::stop_token& stop);
 
-  std::chrono::seconds patience_;
+  std::chrono::seconds timeout_;
   /// Recursive, since gRPC may end a call inside its cancellation.
   std::recursive_mutex mutex_;
   std::condition_variable_any wake_;

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "proto/gpu.hpp"
+#include "transport/gpu.hpp"
 
 namespace pillarize::server {
 
 Worker::Worker(Device device, const Limits& limits)
     : device_(device),
       limits_(limits),
-      stream_(device.is_cuda() ? wire::gpu::make_stream(device) : nullptr) {}
+      stream_(device.is_cuda() ? transport::gpu::make_stream(device) : nullptr) {}
 
 Result Worker::voxelize(const ResolvedSpec& spec, std::span<const Frame> frames,
                         CallOptions options) {

@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/descriptor.hpp"
+#include "transport/descriptor.hpp"
 
 namespace pillarize::bench {
 
@@ -33,7 +33,7 @@ class Child {
       ::_exit(127);
     }
     ::close(ends[1]);
-    output_ = wire::Descriptor(ends[0]);
+    output_ = transport::Descriptor(ends[0]);
   }
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
@@ -53,7 +53,7 @@ class Child {
 
  private:
   pid_t pid_ = 0;
-  wire::Descriptor output_;
+  transport::Descriptor output_;
 };
 
 }  // namespace pillarize::bench

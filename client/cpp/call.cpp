@@ -5,9 +5,10 @@
 #include <utility>
 
 #include "client/cpp/fork.hpp"
-#include "proto/gpu.hpp"
 #include "proto/grpc_buffer.hpp"
 #include "proto/request.hpp"
+#include "transport/gpu.hpp"
+#include "transport/spread.hpp"
 
 namespace pillarize::sdk {
 namespace {
@@ -21,7 +22,7 @@ void move_to_gpu(Result& result, Device device) {
   for (const auto& entry : result_tensors) {
     Tensor& tensor = result.*entry.second;
     if (!tensor.present()) continue;
-    const Block copy = fork_safe(wire::gpu::upload(tensor.bytes(), device));
+    const Block copy = fork_safe(transport::gpu::upload(tensor.bytes(), device));
     tensor.data = copy.get();
     tensor.device = device;
     tensor.owner = copy;
@@ -34,18 +35,18 @@ Call::Call(Connections& connections, const ResolvedSpec& spec, const v1::Spec& s
            std::span<const Frame> frames, const RequestOptions& options, Mode mode)
     : connections_(connections),
       options_(options),
-      patience_(connections.address(), connections.options(), options),
+      deadline_(connections.address(), connections.options(), options),
       expected_{&spec, frames.size(), capacity(spec, frames)},
       stated_(stated),
       points_(spec, frames) {
   const bool streamed = mode == Mode::streamed;
 
-  link_ = options.output.is_cuda() ? connections.gpu_link(options.output, patience_)
-                                   : connections.local_link(patience_);
+  link_ = options.output.is_cuda() ? connections.gpu_link(options.output, deadline_)
+                                   : connections.local_link(deadline_);
   if (link_) {
     const auto window =
         streamed ? std::optional(connections.options().max_in_flight) : std::nullopt;
-    link_slot_ = link_->send(header(), points_, options, window, patience_);
+    link_slot_ = link_->send(header(), points_, options, window, deadline_);
     if (link_slot_) return;
   }
 
@@ -55,16 +56,17 @@ Call::Call(Connections& connections, const ResolvedSpec& spec, const v1::Spec& s
       connections.allocator());
   if (streamed) {
     stream_ = connections.stream();
-    stream_slot_ = stream_->send(message(), patience_);
+    stream_slot_ = stream_->send(message(), deadline_);
   }
 }
 
 Reply Call::finish() {
   if (auto reply = link_slot_ ? from_shared_memory() : from_stream()) return std::move(*reply);
   const wire::Received received(
-      connections_.channel().call("/pillarize.v1.Voxelizer/Voxelize", message(), patience_));
+      connections_.channel().call("/pillarize.v1.Voxelizer/Voxelize", message(), deadline_));
   v1::VoxelizeReply header;
-  const auto tensors = wire::parse_reply(received.parts(), header, connections_.allocator());
+  const auto tensors =
+      wire::parse_reply(received.parts(), header, connections_.allocator(), transport::spread);
   return from_grpc(header, tensors);
 }
 
@@ -72,7 +74,7 @@ v1::VoxelizeRequest Call::header() const {
   v1::VoxelizeRequest request;
   *request.mutable_spec() = stated_;
   request.set_id(options_.id);
-  request.set_timeout_ns(std::max<std::int64_t>(patience_.left().count(), 1));
+  request.set_timeout_ns(std::max<std::int64_t>(deadline_.left().count(), 1));
   return request;
 }
 
@@ -89,18 +91,18 @@ grpc::ByteBuffer Call::message() const {
 }
 
 std::optional<Reply> Call::from_shared_memory() {
-  const auto answer = link_->receive(*link_slot_, patience_);
+  const auto answer = link_->receive(*link_slot_, deadline_);
   if (!answer || refused(answer->header)) return std::nullopt;
   return reply_of(answer->header, answer->tensors,
                   options_.output.is_cuda() ? Transport::device_memory : Transport::shared_memory);
 }
 
 std::optional<Reply> Call::from_stream() {
-  const auto buffer = stream_slot_ ? stream_->receive(*stream_slot_, patience_) : std::nullopt;
+  const auto buffer = stream_slot_ ? stream_->receive(*stream_slot_, deadline_) : std::nullopt;
   if (!buffer) return std::nullopt;
   v1::VoxelizeReply header;
-  const auto tensors =
-      wire::parse_reply(wire::Received(*buffer).parts(), header, connections_.allocator());
+  const auto tensors = wire::parse_reply(wire::Received(*buffer).parts(), header,
+                                         connections_.allocator(), transport::spread);
   if (refused(header)) return std::nullopt;
   return from_grpc(header, tensors);
 }
@@ -117,12 +119,13 @@ Reply Call::reply_of(const v1::VoxelizeReply& header, const wire::TensorPieces& 
   if (header.id() != options_.id) throw ServiceError("the server has answered another request");
   const Device device = transport == Transport::device_memory ? options_.output : Device::cpu();
   const v1::Timings& timings = header.timings();
-  return {wire::decode(header, tensors, expected_, connections_.allocator(), device),
-          header.id(),
-          transport,
-          {.decode = std::chrono::nanoseconds(timings.decode_ns()),
-           .queue = std::chrono::nanoseconds(timings.queue_ns()),
-           .compute = std::chrono::nanoseconds(timings.compute_ns())}};
+  return {
+      wire::decode(header, tensors, expected_, connections_.allocator(), device, transport::spread),
+      header.id(),
+      transport,
+      {.decode = std::chrono::nanoseconds(timings.decode_ns()),
+       .queue = std::chrono::nanoseconds(timings.queue_ns()),
+       .compute = std::chrono::nanoseconds(timings.compute_ns())}};
 }
 
 }  // namespace pillarize::sdk

@@ -12,12 +12,12 @@
 namespace pillarize::sdk {
 
 /// One request. It goes through shared memory if it can, or else on the stream if it is streamed.
-/// If that way fails it, or there is none, it is a unary call, which gRPC balances and retries.
+/// Otherwise, or if that fails, it is sent as a unary call, which gRPC balances and retries.
 class Call {
  public:
   enum class Mode : std::uint8_t { blocking, streamed };
 
-  /// Checks the frames and takes their points. The first three must outlive the call.
+  /// Checks the frames and takes their points. The first three arguments must outlive the call.
   Call(Connections& connections, const ResolvedSpec& spec, const v1::Spec& stated,
        std::span<const Frame> frames, const RequestOptions& options, Mode mode);
 
@@ -34,7 +34,7 @@ class Call {
 
   Connections& connections_;
   RequestOptions options_;
-  Patience patience_;
+  Deadline deadline_;
   wire::Expected expected_;
   const v1::Spec& stated_;
   Points points_;

@@ -13,8 +13,8 @@
 #include <utility>
 
 #include "proto/grpc_buffer.hpp"
-#include "proto/local_socket.hpp"
-#include "proto/pem.hpp"
+#include "transport/local_socket.hpp"
+#include "transport/pem.hpp"
 
 namespace pillarize::sdk {
 namespace {
@@ -41,9 +41,9 @@ std::shared_ptr<grpc::ChannelCredentials> credentials_of(const std::optional<Tls
   if (tls->cert.empty() != tls->key.empty()) {
     throw InvalidArgument("mutual TLS needs both a certificate and its key");
   }
-  return grpc::SslCredentials({.pem_root_certs = wire::read_pem(tls->ca),
-                               .pem_private_key = wire::read_pem(tls->key),
-                               .pem_cert_chain = wire::read_pem(tls->cert)});
+  return grpc::SslCredentials({.pem_root_certs = transport::read_pem(tls->ca),
+                               .pem_private_key = transport::read_pem(tls->key),
+                               .pem_cert_chain = transport::read_pem(tls->cert)});
 }
 
 bool is_this_host(std::string_view address) {
@@ -99,7 +99,7 @@ std::chrono::system_clock::time_point wall_time(Clock::duration from_now) {
 
 /// gRPC ends no call, whatever its deadline, while a write of it is stuck in a full socket. So a
 /// call that is given up is left to another thread.
-void await(std::unique_ptr<Attempt>& attempt, bool is_small, const Patience& patience) {
+void await(std::unique_ptr<Attempt>& attempt, bool is_small, const Deadline& deadline) {
   const auto ended = [&](Clock::time_point until) {
     void* tag = nullptr;
     bool ok = false;
@@ -108,7 +108,7 @@ void await(std::unique_ptr<Attempt>& attempt, bool is_small, const Patience& pat
   };
   try {
     if (is_small && spin([&] { return ended(Clock::now() - std::chrono::seconds(1)); })) return;
-    while (!ended(patience.until())) continue;
+    while (!ended(deadline.next_check())) continue;
   } catch (...) {
     attempt->context.TryCancel();
     if (!ended(Clock::now() + std::chrono::milliseconds(10))) {
@@ -127,16 +127,16 @@ Channel::Channel(std::string address, const ClientOptions& options)
       stub_(open(address_, options)) {}
 
 grpc::ByteBuffer Channel::call(const std::string& method, const grpc::ByteBuffer& request,
-                               const Patience& patience) {
+                               const Deadline& deadline) {
   for (int tries = 1;; ++tries) {
-    std::ignore = patience.until();
+    std::ignore = deadline.next_check();
     auto attempt = std::make_unique<Attempt>();
-    attempt->context.set_deadline(wall_time(patience.left()));
+    attempt->context.set_deadline(wall_time(deadline.left()));
     attempt->context.set_wait_for_ready(wait_for_ready_);
     const auto reader = stub_.PrepareUnaryCall(&attempt->context, method, request, &attempt->queue);
     reader->StartCall();
     reader->Finish(&attempt->reply, &attempt->status, attempt.get());
-    await(attempt, request.Length() <= small_request_bytes, patience);
+    await(attempt, request.Length() <= small_request_bytes, deadline);
 
     if (attempt->status.ok()) return attempt->reply;
     const auto code = attempt->status.error_code();
@@ -145,15 +145,15 @@ grpc::ByteBuffer Channel::call(const std::string& method, const grpc::ByteBuffer
         code == grpc::StatusCode::CANCELLED ||
         (code == grpc::StatusCode::UNAVAILABLE &&
          attempt->context.GetServerInitialMetadata().contains(wire::reply_started_key));
-    if (!cut || tries == max_cut_replies) fail(attempt->status, patience);
+    if (!cut || tries == max_cut_replies) fail(attempt->status, deadline);
   }
 }
 
-void Channel::fail(const grpc::Status& status, const Patience& patience) const {
+void Channel::fail(const grpc::Status& status, const Deadline& deadline) const {
   const std::string& message = status.error_message();
   switch (status.error_code()) {
     case grpc::StatusCode::DEADLINE_EXCEEDED:
-      patience.expire();
+      deadline.expire();
     case grpc::StatusCode::CANCELLED:
     case grpc::StatusCode::UNAVAILABLE: {
       const bool may_be_tls = message.find("Socket closed") != std::string::npos ||
@@ -162,7 +162,7 @@ void Channel::fail(const grpc::Status& status, const Patience& patience) const {
       const char* hint = has_tls_ ? " (check the TLS settings of both ends)"
                                   : " (if the server uses TLS, this client must too)";
       throw Unavailable("the server at " + address_ + " is unavailable: " + message +
-                        (may_be_tls && !wire::unix_path(address_) ? hint : ""));
+                        (may_be_tls && !transport::unix_path(address_) ? hint : ""));
     }
     case grpc::StatusCode::RESOURCE_EXHAUSTED:
       if (message.find("larger than max") != std::string::npos) {
@@ -175,13 +175,13 @@ void Channel::fail(const grpc::Status& status, const Patience& patience) const {
   }
 }
 
-void Channel::check_health(const Patience& patience) {
+void Channel::check_health(const Deadline& deadline) {
   // These have the wire format of grpc.health.v1's messages, whose names a program may have taken.
   const google::protobuf::StringValue every_service;
   google::protobuf::Int32Value status;
   constexpr int serving = 1;
   const wire::Received reply(call("/grpc.health.v1.Health/Check",
-                                  wire::to_buffer(wire::serialize(every_service)), patience));
+                                  wire::to_buffer(wire::serialize(every_service)), deadline));
   wire::parse(reply.parts(), status, {}, {});
   if (status.value() != serving) throw Unavailable("the server at " + address_ + " is not serving");
 }

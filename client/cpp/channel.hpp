@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "client/cpp/patience.hpp"
+#include "client/cpp/deadline.hpp"
 #include "pillarize/client.hpp"
 
 namespace pillarize::sdk {
@@ -17,15 +17,15 @@ class Channel {
 
   /// A unary call. It ends on time even if the server has frozen halfway through reading it.
   grpc::ByteBuffer call(const std::string& method, const grpc::ByteBuffer& request,
-                        const Patience& patience);
+                        const Deadline& deadline);
 
   /// Throws unless the server says that it is serving.
-  void check_health(const Patience& patience);
+  void check_health(const Deadline& deadline);
 
   grpc::GenericStub& stub() { return stub_; }
 
  private:
-  [[noreturn]] void fail(const grpc::Status& status, const Patience& patience) const;
+  [[noreturn]] void fail(const grpc::Status& status, const Deadline& deadline) const;
 
   std::string address_;
   bool wait_for_ready_;

@@ -43,7 +43,7 @@ Pending& Pending::operator=(Pending&&) noexcept = default;
 Pending::~Pending() = default;
 
 Reply Pending::get() {
-  sdk::enter();
+  sdk::grpc_guard().enter();
   const auto state = std::move(state_);
   if (!state) throw InvalidArgument("this call's reply has been taken already");
   if (state->failure) std::rethrow_exception(state->failure);
@@ -57,7 +57,7 @@ Client& Client::operator=(Client&&) noexcept = default;
 Client::~Client() = default;
 
 Reply Client::operator()(std::span<const Frame> frames, const RequestOptions& options) {
-  sdk::enter();
+  sdk::grpc_guard().enter();
   return sdk::Call(state_->connections, state_->spec, state_->stated, frames, options,
                    sdk::Call::Mode::blocking)
       .finish();
@@ -68,7 +68,7 @@ Reply Client::operator()(const Frame& frame, const RequestOptions& options) {
 }
 
 Pending Client::submit(std::span<const Frame> frames, const RequestOptions& options) {
-  sdk::enter();
+  sdk::grpc_guard().enter();
   auto pending = sdk::make_fork_safe<Pending::State>();
   pending->client = state_;
   try {
@@ -85,11 +85,11 @@ Pending Client::submit(const Frame& frame, const RequestOptions& options) {
 }
 
 Block Client::allocate(std::size_t bytes) {
-  sdk::enter();
+  sdk::grpc_guard().enter();
   sdk::Connections& connections = state_->connections;
-  const sdk::Patience patience(address(), connections.options());
-  const auto link = connections.local_link(patience);
-  const Block shared = link ? link->allocate(bytes, patience) : nullptr;
+  const sdk::Deadline deadline(address(), connections.options());
+  const auto link = connections.local_link(deadline);
+  const Block shared = link ? link->allocate(bytes, deadline) : nullptr;
   return shared ? shared : connections.allocator()(bytes);
 }
 
@@ -97,7 +97,7 @@ const ResolvedSpec& Client::spec() const { return state_->spec; }
 const std::string& Client::address() const { return state_->connections.address(); }
 
 ServerInfo describe_server(const std::string& address, const ClientOptions& options) {
-  sdk::enter();
+  sdk::grpc_guard().enter();
   sdk::Connections connections(address, options);
   const wire::Received message(connections.channel().call(
       "/pillarize.v1.Voxelizer/Describe", wire::to_buffer(wire::serialize(v1::DescribeRequest())),
@@ -113,7 +113,7 @@ ServerInfo describe_server(const std::string& address, const ClientOptions& opti
 }
 
 void check_health(const std::string& address, const ClientOptions& options) {
-  sdk::enter();
+  sdk::grpc_guard().enter();
   sdk::Connections(address, options).channel().check_health({address, options});
 }
 

@@ -10,8 +10,8 @@ Connections::Connections(std::string address, ClientOptions options)
     : address_(std::move(address)), options_(std::move(options)) {
   if (address_.empty()) throw InvalidArgument("the server's address is empty");
   if (options_.max_in_flight == 0) throw InvalidArgument("max_in_flight must be at least 1");
-  if (const auto path = wire::unix_path(address_)) {
-    wire::unix_address(*path + std::string(wire::local_suffix));
+  if (const auto path = transport::unix_path(address_)) {
+    transport::unix_address(*path + std::string(transport::local_suffix));
     if (options_.tls) {
       throw InvalidArgument(address_ + " takes no TLS: a Unix socket is guarded by its file mode");
     }
@@ -36,35 +36,35 @@ std::shared_ptr<GrpcStream> Connections::stream() {
 }
 
 /// The lock is not held while connecting, so that each caller keeps to its own deadline.
-std::shared_ptr<LocalLink> Connections::connect(const Patience& patience) {
+std::shared_ptr<LocalLink> Connections::connect(const Deadline& deadline) {
   std::unique_lock lock(mutex_);
   if (link_ && !link_->ended()) return link_;
   lock.unlock();
-  auto fresh = std::make_shared<LocalLink>(*socket_path_, patience);
+  auto fresh = std::make_shared<LocalLink>(*socket_path_, deadline);
   lock.lock();
   if (!link_ || link_->ended()) link_ = std::move(fresh);
   return link_;
 }
 
-std::shared_ptr<LocalLink> Connections::local_link(const Patience& patience) {
+std::shared_ptr<LocalLink> Connections::local_link(const Deadline& deadline) {
   try {
-    return socket_path_ ? connect(patience) : nullptr;
+    return socket_path_ ? connect(deadline) : nullptr;
   } catch (const Unavailable&) {
     return nullptr;
   }
 }
 
-std::shared_ptr<LocalLink> Connections::gpu_link(Device device, const Patience& patience) {
+std::shared_ptr<LocalLink> Connections::gpu_link(Device device, const Deadline& deadline) {
   const std::string refusal = "the result cannot be left on " + device.name() + ": ";
   if (!socket_path_) {
     throw DeviceUnavailable(refusal + "that needs a unix: address, with shared_memory on");
   }
-  std::shared_ptr<LocalLink> link = local_link(patience);
+  std::shared_ptr<LocalLink> link = local_link(deadline);
   if (!link) {
     // A server that is simply not there is reported, or waited for, as in any other call.
-    channel().check_health(patience);
+    channel().check_health(deadline);
     try {
-      link = connect(patience);
+      link = connect(deadline);
     } catch (const Unavailable& error) {
       throw DeviceUnavailable(refusal + error.what());
     }

@@ -12,8 +12,8 @@
 
 namespace pillarize::sdk {
 
-/// The ways to one address, each opened when it is first needed and again when it has ended, and
-/// the memory that their calls recycle. Any thread may use it.
+/// The connections to one address, each opened when it is first needed and again when it has ended,
+/// and the memory that their calls recycle. Any thread may use it.
 class Connections {
  public:
   /// Throws InvalidArgument for options that cannot work.
@@ -23,10 +23,10 @@ class Connections {
   std::shared_ptr<GrpcStream> stream();
 
   /// Null if the address or the options rule shared memory out, or if it cannot be reached.
-  std::shared_ptr<LocalLink> local_link(const Patience& patience);
+  std::shared_ptr<LocalLink> local_link(const Deadline& deadline);
 
   /// A link to a server on that GPU. Throws DeviceUnavailable, saying why there can be none.
-  std::shared_ptr<LocalLink> gpu_link(Device device, const Patience& patience);
+  std::shared_ptr<LocalLink> gpu_link(Device device, const Deadline& deadline);
 
   /// Pooled memory, which a forked child may drop.
   [[nodiscard]] Allocator allocator() const;
@@ -35,7 +35,7 @@ class Connections {
   [[nodiscard]] const ClientOptions& options() const { return options_; }
 
  private:
-  std::shared_ptr<LocalLink> connect(const Patience& patience);
+  std::shared_ptr<LocalLink> connect(const Deadline& deadline);
 
   std::string address_;
   ClientOptions options_;

@@ -1,29 +1,28 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <utility>
 
+#include "pillarize/fork.hpp"
 #include "pillarize/memory.hpp"
 
 /// A forked child has its parent's locks, sockets and CUDA context, but none of its threads.
 namespace pillarize::sdk {
 
-/// Comes before any use of a connection. Throws UsedAfterFork, with the remedy, if this process was
-/// forked from one that had called it.
-void enter();
+/// Entered before any use of a connection. Never destroyed, since results may outlive main().
+inline ForkGuard& grpc_guard() {
+  static ForkGuard& guard = *new ForkGuard(
+      "this process was forked after its parent had called a pillarize server, and gRPC does not "
+      "survive a fork. Start workers with the \"spawn\" or \"forkserver\" method, or make no "
+      "call before forking");
+  return guard;
+}
 
-/// Whether enter() would throw.
-bool forked();
-
-/// Rises whenever this process forks.
-std::uint64_t fork_count();
-
-/// As std::make_shared, but where forked() holds, the object is never destroyed.
+/// As std::make_shared, but a child that has inherited gRPC never destroys the object.
 template <typename T, typename... Arguments>
 std::shared_ptr<T> make_fork_safe(Arguments&&... arguments) {
   return {new T(std::forward<Arguments>(arguments)...), [](T* object) {
-            if (!forked()) delete object;
+            if (!grpc_guard().inherited()) delete object;
           }};
 }
 

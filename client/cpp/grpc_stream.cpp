@@ -116,9 +116,9 @@ GrpcStream::~GrpcStream() {
 }
 
 std::shared_ptr<GrpcStream::Slot> GrpcStream::send(const grpc::ByteBuffer& request,
-                                                   const Patience& patience) {
+                                                   const Deadline& deadline) {
   std::unique_lock lock(state_->mutex);
-  patience.wait(state_->changed, lock,
+  deadline.wait(state_->changed, lock,
                 [&] { return state_->ended || state_->unanswered.size() < state_->window; });
   if (state_->ended) return nullptr;
   state_->unsent.push_back(request);
@@ -129,9 +129,9 @@ std::shared_ptr<GrpcStream::Slot> GrpcStream::send(const grpc::ByteBuffer& reque
   return state_->unanswered.back();
 }
 
-std::optional<grpc::ByteBuffer> GrpcStream::receive(Slot& slot, const Patience& patience) {
+std::optional<grpc::ByteBuffer> GrpcStream::receive(Slot& slot, const Deadline& deadline) {
   std::unique_lock lock(state_->mutex);
-  patience.wait(state_->changed, lock, [&] { return slot.reply || state_->ended; });
+  deadline.wait(state_->changed, lock, [&] { return slot.reply || state_->ended; });
   return std::exchange(slot.reply, std::nullopt);
 }
 

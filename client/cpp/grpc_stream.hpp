@@ -18,10 +18,10 @@ class GrpcStream {
   ~GrpcStream();
 
   /// Waits while `window` requests are unanswered. Null if the stream has ended.
-  std::shared_ptr<Slot> send(const grpc::ByteBuffer& request, const Patience& patience);
+  std::shared_ptr<Slot> send(const grpc::ByteBuffer& request, const Deadline& deadline);
 
-  /// Nothing if the stream ended first.
-  std::optional<grpc::ByteBuffer> receive(Slot& slot, const Patience& patience);
+  /// Returns nullopt if the stream ended first.
+  std::optional<grpc::ByteBuffer> receive(Slot& slot, const Deadline& deadline);
 
   [[nodiscard]] bool ended() const;
 

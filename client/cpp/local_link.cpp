@@ -10,11 +10,11 @@ namespace pillarize::sdk {
 namespace {
 
 /// Bounds that keep a request, and its reply's stats, inside one packet.
-constexpr std::size_t max_request_bytes = wire::max_packet_bytes / 2;
+constexpr std::size_t max_request_bytes = transport::max_packet_bytes / 2;
 constexpr std::size_t max_frames = 512;
 
 /// A caller that holds more results than this is keeping them, and not only working on them.
-constexpr std::size_t most_results_in_use = wire::local_window;
+constexpr std::size_t max_results_in_use = transport::local_window;
 
 /// Copies the tensors after `voxels`, so that a caller who keeps only those keeps no more regions.
 void copy_out_small_tensors(std::span<wire::Piece> tensors) {
@@ -41,11 +41,11 @@ struct LocalLink::Slot {
   std::exception_ptr failure{};
 };
 
-LocalLink::LocalLink(const std::string& path, const Patience& patience)
-    : socket_(wire::LocalSocket::connect(path + std::string(wire::local_suffix))) {
+LocalLink::LocalLink(const std::string& path, const Deadline& deadline)
+    : socket_(transport::LocalSocket::connect(path + std::string(transport::local_suffix))) {
   v1::Hello hello;
-  read(hello, nullptr, patience);
-  if (hello.protocol() != wire::local_protocol) {
+  read(hello, nullptr, deadline);
+  if (hello.protocol() != transport::local_protocol) {
     throw Unavailable("the server's shared memory is of another release of pillarize");
   }
   gpu_uuid_ = hello.gpu_uuid();
@@ -57,20 +57,21 @@ void LocalLink::require_same_gpu(Device device) {
   const std::lock_guard lock(mutex_);
   if (same_gpu_ == device) return;
   if (gpu_uuid_.empty()) throw DeviceUnavailable("the server runs on the CPU");
-  const std::string own = wire::gpu::uuid(device);
+  const std::string own = transport::gpu::uuid(device);
   if (own != gpu_uuid_) {
     throw DeviceUnavailable("that is " + own + ", but the server runs on " + gpu_uuid_);
   }
   same_gpu_ = device;
 }
 
-Block LocalLink::allocate(std::size_t bytes, const Patience& patience) {
-  std::optional<wire::Piece> region = loans_->spare_input(bytes);
+Block LocalLink::allocate(std::size_t bytes, const Deadline& deadline) {
+  std::optional<wire::Piece> region = regions_->spare_input(bytes);
   if (!region) {
     v1::LocalRequest request;
     request.set_allocate(bytes);
     const auto slot = std::make_shared<Slot>();
-    if (!post(request, slot, wire::local_window, patience) || !await(*slot, patience)) return {};
+    if (!post(request, slot, transport::local_window, deadline) || !await(*slot, deadline))
+      return {};
     region = std::move(slot->region);
   }
   if (!region->owner || region->bytes.size() < bytes) return {};
@@ -80,30 +81,31 @@ Block LocalLink::allocate(std::size_t bytes, const Patience& patience) {
 std::shared_ptr<LocalLink::Slot> LocalLink::send(v1::VoxelizeRequest header, Points& points,
                                                  const RequestOptions& options,
                                                  std::optional<std::size_t> window,
-                                                 const Patience& patience) {
+                                                 const Deadline& deadline) {
   const auto is_shared = [&](const Cloud& cloud) {
-    return cloud.owner && loans_->find(cloud.data);
+    return cloud.owner && regions_->find(cloud.data);
   };
   if (points.frames().size() > max_frames ||
-      !points.gather(is_shared, [&](std::size_t bytes) { return allocate(bytes, patience); })) {
+      !points.gather(is_shared, [&](std::size_t bytes) { return allocate(bytes, deadline); })) {
     return nullptr;
   }
   v1::LocalRequest request;
   *request.mutable_voxelize() = std::move(header);
   for (const wire::Piece& piece : wire::encode(points.frames(), *request.mutable_voxelize())) {
-    *request.add_points() = loans_->find(piece.bytes).value_or(v1::Extent());
+    *request.add_points() = regions_->find(piece.bytes).value_or(v1::Extent());
   }
   request.set_on_device(options.output.is_cuda());
   request.set_alone(!window);
   if (request.ByteSizeLong() > max_request_bytes) return nullptr;
 
   auto slot = std::make_shared<Slot>(Slot{.output = options.output, .stream = options.stream});
-  const std::size_t most = std::min(window.value_or(wire::local_window), wire::local_window);
-  return post(request, slot, most, patience) ? slot : nullptr;
+  const std::size_t limit =
+      std::min(window.value_or(transport::local_window), transport::local_window);
+  return post(request, slot, limit, deadline) ? slot : nullptr;
 }
 
-std::optional<LocalLink::Answer> LocalLink::receive(Slot& slot, const Patience& patience) {
-  if (!await(slot, patience) || slot.packet.no_room()) return std::nullopt;
+std::optional<LocalLink::Answer> LocalLink::receive(Slot& slot, const Deadline& deadline) {
+  if (!await(slot, deadline) || slot.packet.no_room()) return std::nullopt;
   if (slot.failure) std::rethrow_exception(slot.failure);
 
   Answer answer{.header = std::move(*slot.packet.mutable_reply())};
@@ -121,7 +123,7 @@ std::optional<LocalLink::Answer> LocalLink::receive(Slot& slot, const Patience& 
   for (int i = 0; i < extents.size(); ++i) {
     answer.tensors[i] = {region.subspan(extents[i].offset(), extents[i].size()), owner};
   }
-  if (!slot.output->is_cuda() && loans_->results_held() > most_results_in_use)
+  if (!slot.output->is_cuda() && regions_->results_held() > max_results_in_use)
     copy_out_small_tensors(answer.tensors);
   return answer;
 }
@@ -132,44 +134,44 @@ bool LocalLink::ended() const {
 }
 
 bool LocalLink::post(v1::LocalRequest& request, const std::shared_ptr<Slot>& slot,
-                     std::size_t window, const Patience& patience) {
+                     std::size_t window, const Deadline& deadline) {
   std::unique_lock lock(mutex_);
-  wait(lock, patience, [&] { return unanswered_.size() < window; });
+  wait(lock, deadline, [&] { return unanswered_.size() < window; });
   if (ended_) return false;
   request.set_alone(request.alone() && unanswered_.empty());
-  loans_->list_returns(request);
+  regions_->list_releases(request);
   try {
     if (!socket_.send(request)) return false;
   } catch (const Unavailable&) {
     ended_ = true;
     return false;
   }
-  loans_->sent(request);
+  regions_->sent(request);
   unanswered_.push_back(slot);
   return true;
 }
 
-bool LocalLink::await(const Slot& slot, const Patience& patience) {
+bool LocalLink::await(const Slot& slot, const Deadline& deadline) {
   std::unique_lock lock(mutex_);
-  wait(lock, patience, [&] { return slot.answered; });
+  wait(lock, deadline, [&] { return slot.answered; });
   return slot.answered;
 }
 
-void LocalLink::wait(std::unique_lock<std::mutex>& lock, const Patience& patience,
+void LocalLink::wait(std::unique_lock<std::mutex>& lock, const Deadline& deadline,
                      const std::function<bool()>& done) {
   while (!done() && !ended_) {
     if (reading_) {
-      patience.wait(changed_, lock, [&] { return !reading_ || done() || ended_; });
+      deadline.wait(changed_, lock, [&] { return !reading_ || done() || ended_; });
       continue;
     }
     v1::LocalReply packet;
-    wire::Descriptor shared;
+    transport::Descriptor shared;
     bool gone = false;
     std::exception_ptr given_up;
     reading_ = true;
     lock.unlock();
     try {
-      read(packet, &shared, patience);
+      read(packet, &shared, deadline);
     } catch (const Unavailable&) {
       gone = true;
     } catch (...) {
@@ -184,21 +186,21 @@ void LocalLink::wait(std::unique_lock<std::mutex>& lock, const Patience& patienc
   }
 }
 
-void LocalLink::read(google::protobuf::MessageLite& packet, wire::Descriptor* shared,
-                     const Patience& patience) {
+void LocalLink::read(google::protobuf::MessageLite& packet, transport::Descriptor* shared,
+                     const Deadline& deadline) {
   const auto received = [&] { return socket_.receive(packet, shared); };
   if (spin(received)) return;
-  while (!received()) socket_.wait(patience.until());
+  while (!received()) socket_.wait(deadline.next_check());
 }
 
-void LocalLink::deliver(v1::LocalReply packet, const wire::Descriptor& shared) {
+void LocalLink::deliver(v1::LocalReply packet, const transport::Descriptor& shared) {
   const std::shared_ptr<Slot> slot = std::move(unanswered_.front());
   unanswered_.pop_front();
   // Nobody will read the result of an abandoned call, and its stream may be gone.
   if (slot.use_count() == 1) slot->stream = Stream{};
   try {
-    slot->region = slot->output ? loans_->take_result(packet, shared, *slot->output, slot->stream)
-                                : loans_->take_input(packet, shared);
+    slot->region = slot->output ? regions_->take_result(packet, shared, *slot->output, slot->stream)
+                                : regions_->take_input(packet, shared);
   } catch (const Error&) {
     slot->failure = std::current_exception();
   }

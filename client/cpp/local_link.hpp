@@ -8,17 +8,17 @@
 #include <optional>
 #include <string>
 
-#include "client/cpp/loans.hpp"
-#include "client/cpp/patience.hpp"
+#include "client/cpp/deadline.hpp"
+#include "client/cpp/mapped_regions.hpp"
 #include "client/cpp/points.hpp"
 #include "pillarize/client.hpp"
-#include "proto/local_socket.hpp"
 #include "proto/reply.hpp"
+#include "transport/local_socket.hpp"
 
 namespace pillarize::sdk {
 
-/// The client's end of pillarize/v1/local.proto. It has no thread: whoever waits reads for all.
-/// Whatever it cannot carry, for want of room or because the server has gone, it leaves to gRPC.
+/// The client's end of pillarize/v1/local.proto. It has no thread of its own: one of the waiting
+/// callers reads the socket and delivers everyone's replies.
 class LocalLink {
  public:
   /// Where one request's reply arrives.
@@ -30,40 +30,40 @@ class LocalLink {
   };
 
   /// Throws Unavailable if no server of this protocol is behind the gRPC socket `path`.
-  LocalLink(const std::string& path, const Patience& patience);
+  LocalLink(const std::string& path, const Deadline& deadline);
   ~LocalLink();
 
   /// Throws DeviceUnavailable, saying why, unless `device` is the server's GPU.
   void require_same_gpu(Device device);
 
   /// Shared memory of at least that size, or null.
-  Block allocate(std::size_t bytes, const Patience& patience);
+  Block allocate(std::size_t bytes, const Deadline& deadline);
 
   /// Moves `points` into shared memory, where they are not there yet, and sends the request once
-  /// fewer than `window` are unanswered. Without a window, the caller is about to wait for the
-  /// answer. It keeps `points` until then. Null for gRPC.
+  /// fewer than `window` are unanswered. A blocking call gives no window. `points` must last until
+  /// the answer. Returns null if the call must go over gRPC: there is no room, or no server.
   std::shared_ptr<Slot> send(v1::VoxelizeRequest header, Points& points,
                              const RequestOptions& options, std::optional<std::size_t> window,
-                             const Patience& patience);
+                             const Deadline& deadline);
 
-  /// Nothing for gRPC.
-  std::optional<Answer> receive(Slot& slot, const Patience& patience);
+  /// Returns nullopt if the caller must send the request again over gRPC.
+  std::optional<Answer> receive(Slot& slot, const Deadline& deadline);
 
   [[nodiscard]] bool ended() const;
 
  private:
   bool post(v1::LocalRequest& request, const std::shared_ptr<Slot>& slot, std::size_t window,
-            const Patience& patience);
-  bool await(const Slot& slot, const Patience& patience);
-  void wait(std::unique_lock<std::mutex>& lock, const Patience& patience,
+            const Deadline& deadline);
+  bool await(const Slot& slot, const Deadline& deadline);
+  void wait(std::unique_lock<std::mutex>& lock, const Deadline& deadline,
             const std::function<bool()>& done);
-  void read(google::protobuf::MessageLite& packet, wire::Descriptor* shared,
-            const Patience& patience);
-  void deliver(v1::LocalReply packet, const wire::Descriptor& shared);
+  void read(google::protobuf::MessageLite& packet, transport::Descriptor* shared,
+            const Deadline& deadline);
+  void deliver(v1::LocalReply packet, const transport::Descriptor& shared);
 
-  wire::LocalSocket socket_;
+  transport::LocalSocket socket_;
   std::string gpu_uuid_;
-  std::shared_ptr<Loans> loans_ = std::make_shared<Loans>();
+  std::shared_ptr<MappedRegions> regions_ = std::make_shared<MappedRegions>();
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;

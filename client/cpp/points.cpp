@@ -7,13 +7,13 @@
 
 #include "pillarize/error.hpp"
 #include "proto/pieces.hpp"
-#include "proto/spread.hpp"
+#include "transport/spread.hpp"
 
 namespace pillarize::sdk {
 namespace {
 
 /// Points whose records stay in the nearest cache while each of their fields is copied.
-constexpr std::size_t points_a_pass = 128;
+constexpr std::size_t points_per_pass = 128;
 
 std::size_t row_step(const Cloud& cloud) {
   return std::max(cloud.row_step, cloud.width * cloud.point_step);
@@ -66,7 +66,7 @@ void pack(const Cloud& cloud, const Packing& packing, std::size_t first, std::si
           std::byte* records) {
   while (first < end) {
     const std::size_t column = first % cloud.width;
-    const std::size_t points = std::min({end - first, cloud.width - column, points_a_pass});
+    const std::size_t points = std::min({end - first, cloud.width - column, points_per_pass});
     const std::byte* from =
         cloud.data.data() + first / cloud.width * row_step(cloud) + column * cloud.point_step;
     std::byte* to = records + first * packing.step;
@@ -85,7 +85,7 @@ void pack(const Cloud& cloud, const Packing& packing, std::size_t first, std::si
   }
 }
 
-/// One cloud's way into a block.
+/// The planned copy of one cloud into a block.
 struct Move {
   Cloud& cloud;
   std::optional<Packing> packing;
@@ -96,7 +96,7 @@ struct Move {
 
   void into(const Block& block, std::byte* to) {
     const std::size_t size = bytes();
-    wire::spread(size, [&](std::size_t offset, std::size_t part) {
+    transport::spread(size, [&](std::size_t offset, std::size_t part) {
       if (packing) {
         pack(cloud, *packing, offset / packing->step, (offset + part) / packing->step, to);
       } else {

@@ -20,7 +20,7 @@ class Points {
   /// Whether a copy of the cloud is a quarter smaller or more, without the fields that are unused.
   [[nodiscard]] bool shrinks(const Cloud& cloud) const;
 
-  /// Copies the clouds that `stays` does not vouch for into one block, which then owns them.
+  /// Copies each cloud for which `stays` is false into one block, which then owns them.
   /// False, with nothing changed, if `allocator` returns null.
   bool gather(const std::function<bool(const Cloud&)>& stays, const Allocator& allocator);
 

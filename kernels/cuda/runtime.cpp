@@ -11,7 +11,7 @@ namespace pillarize::cuda {
 namespace {
 
 /// The errors after which, by CUDA's documentation, the process must be restarted.
-bool poisons_context(cudaError_t status) {
+bool poisons_context(int status) {
   switch (status) {
     case cudaErrorAssert:
     case cudaErrorECCUncorrectable:
@@ -23,21 +23,26 @@ bool poisons_context(cudaError_t status) {
     case cudaErrorLaunchFailure:
     case cudaErrorLaunchTimeout:
     case cudaErrorMisalignedAddress:
+    case cudaErrorMpsClientTerminated:
     case cudaErrorNvlinkUncorrectable:
+    case cudaErrorExternalDevice:
+    case 226:  // cudaErrorContained and cudaErrorTensorMemoryLeak, which CUDA 12.0 has no names
+               // for.
+    case 721:
       return true;
     default:
       return false;
   }
 }
 
-std::string reason(cudaError_t status) {
+std::string reason(int status) {
   if (status == cudaErrorInsufficientDriver) {
     return concat("there is no NVIDIA driver, or it is older than CUDA ", CUDART_VERSION / 1000);
   }
   if (status == cudaErrorInitializationError) {
     return "CUDA could not start. It does not survive a fork, so spawn workers instead";
   }
-  return cudaGetErrorString(status);
+  return cudaGetErrorString(static_cast<cudaError_t>(status));
 }
 
 int attribute(cudaDeviceAttr name, int device) {
@@ -64,7 +69,7 @@ void check_usable(cudaError_t status, int device) {
 
 }  // namespace
 
-void fail(cudaError_t status, std::string_view doing) {
+void fail(int status, std::string_view doing) {
   // Otherwise the caller's next check of its own work would find our error.
   cudaGetLastError();
   const std::string message = concat("CUDA failed while ", doing, ": ", reason(status));

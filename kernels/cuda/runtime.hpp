@@ -5,48 +5,10 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
 
-#include "pillarize/error.hpp"
+#include "pillarize/cuda_support.hpp"
 
 namespace pillarize::cuda {
-
-[[noreturn]] void fail(cudaError_t status, std::string_view doing);
-
-/// Throws the typed error for a failed call. `doing` completes "CUDA failed while ...".
-inline void check(cudaError_t status, std::string_view doing) {
-  if (status != cudaSuccess) fail(status, doing);
-}
-
-/// A function of the driver, which is not linked so that programs start on a machine without one.
-void* driver_function(const char* name);
-#define PILLARIZE_DRIVER(name) \
-  reinterpret_cast<decltype(&(name))>(::pillarize::cuda::driver_function(#name))
-
-/// Makes a GPU current on this thread until the scope ends. It then restores the caller's context
-/// and not its device number, since choosing a device creates a context there.
-class DeviceScope {
- public:
-  explicit DeviceScope(int device);
-  DeviceScope(const DeviceScope&) = delete;
-  DeviceScope& operator=(const DeviceScope&) = delete;
-  ~DeviceScope();
-
- private:
-  bool switched_ = false;
-  CUcontext callers_ = nullptr;
-};
-
-/// Runs `work` on a GPU for a destructor. It fails only if the context has gone, with all it held.
-template <typename Work>
-void clean_up(int device, const Work& work) noexcept {
-  try {
-    const DeviceScope scope(device);
-    work();
-  } catch (const Error&) {
-    return;
-  }
-}
 
 /// Lets this thread allocate while some stream is being captured, until the scope ends.
 class RelaxedCapture {

@@ -180,17 +180,18 @@ Cloud cloud_of(std::vector<wire::Blob> blobs, const std::vector<std::string>& co
 
 Inference decode(wire::Parts message, const Models& models, const Allocator& staging) {
   Message request;
-  std::vector<wire::Blob> blobs =
-      wire::parse(message, request,
-                  {Message::kInputsFieldNumber, Message::kRawInputContentsFieldNumber}, staging);
+  std::vector<wire::Blob> blobs = wire::parse(
+      message, request, {Message::kInputsFieldNumber, Message::kRawInputContentsFieldNumber},
+      staging, transport::spread);
   const Spec& model = models.find(request.model_name(), request.model_version());
   const Settings settings = settings_of(request.parameters());
 
   Wanted wanted{request.model_name(), request.id(), outputs_of(request)};
-  Job job{.spec = spec_for(merge(model, settings.spec), wanted.outputs),
-          .deadline = settings.deadline};
-  job.frames.emplace_back(cloud_of(std::move(blobs), columns_for(job.spec, settings), staging));
-  return {std::move(job), std::move(wanted)};
+  DecodedRequest decoded{.spec = spec_for(merge(model, settings.spec), wanted.outputs),
+                         .deadline = settings.deadline};
+  decoded.frames.emplace_back(
+      cloud_of(std::move(blobs), columns_for(decoded.spec, settings), staging));
+  return {std::move(decoded), std::move(wanted)};
 }
 
 wire::Pieces encode(const Wanted& wanted, const Result& result) {

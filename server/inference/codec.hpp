@@ -18,7 +18,7 @@ struct Wanted {
 };
 
 struct Inference {
-  Job job;
+  DecodedRequest decoded;
   Wanted wanted;
 };
 

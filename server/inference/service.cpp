@@ -1,11 +1,10 @@
-#include "server/inference/service.hpp"
+#include "server/services.hpp"
 
 #include <tuple>
 #include <utility>
 
 #include "inference.grpc.pb.h"
 #include "proto/grpc_buffer.hpp"
-#include "server/grpc_calls.hpp"
 #include "server/inference/codec.hpp"
 
 namespace pillarize::server {
@@ -19,10 +18,10 @@ class InferExchange : public Exchange {
  public:
   explicit InferExchange(const oip::Models& models) : models_(models) {}
 
-  Job decode(wire::Parts message, const Allocator& staging) override {
+  DecodedRequest decode(wire::Parts message, const Allocator& staging) override {
     oip::Inference inference = oip::decode(message, models_, staging);
     wanted_ = std::move(inference.wanted);
-    return std::move(inference.job);
+    return std::move(inference.decoded);
   }
 
   wire::Pieces encode(const Outcome& outcome) override {

@@ -24,7 +24,7 @@ def test_links_resolve(page):
 
 @each_page
 def test_paths_in_the_repository_exist(page):
-    folders = "benchmarks|client|docker|examples|kernels|proto|scripts|server|tests"
+    folders = "benchmarks|client|docker|examples|kernels|proto|scripts|server|tests|transport"
     for path in re.findall(rf"(?<![\w/.-])(?:{folders})/[\w/.*-]*\w", page.read_text()):
         assert any(ROOT.glob(path)), path
 

@@ -61,11 +61,11 @@ class Sender {
     ++open_;
   }
 
-  bool collect(Tally& tally, Seconds patience) {
+  bool collect(Tally& tally, Seconds timeout) {
     void* tag = nullptr;
     bool ok = false;
     const auto until = std::chrono::system_clock::now() +
-                       std::chrono::duration_cast<std::chrono::nanoseconds>(patience);
+                       std::chrono::duration_cast<std::chrono::nanoseconds>(timeout);
     if (queue_.AsyncNext(&tag, &ok, until) != grpc::CompletionQueue::GOT_EVENT) return false;
     const std::unique_ptr<Call> call(static_cast<Call*>(tag));
     --open_;

@@ -7,8 +7,8 @@
 #include "pillarize/spec_keys.hpp"
 #include "proto/reply.hpp"
 #include "proto/request.hpp"
-#include "proto/spread.hpp"
 #include "server/log.hpp"
+#include "transport/spread.hpp"
 
 namespace pillarize::test {
 namespace {
@@ -188,7 +188,7 @@ TEST(Points, OnlyTheFieldsThatAreUsedAreCopied) {
 TEST(Spread, DoesEachByteOnceAndThrowsWhatAPartThrew) {
   for (const std::size_t bytes : {0, 1, 512 << 10, (17 << 20) + 1}) {
     std::vector<char> visits(bytes);
-    wire::spread(bytes, [&](std::size_t offset, std::size_t size) {
+    transport::spread(bytes, [&](std::size_t offset, std::size_t size) {
       for (char& count : std::span(visits).subspan(offset, size)) ++count;
     });
     EXPECT_TRUE(visits == std::vector<char>(bytes, 1)) << bytes;
@@ -196,7 +196,7 @@ TEST(Spread, DoesEachByteOnceAndThrowsWhatAPartThrew) {
   const auto fails_late = [](std::size_t offset, std::size_t) {
     if (offset > 0) throw std::bad_alloc();
   };
-  EXPECT_THROW(wire::spread(4 << 20, fails_late), std::bad_alloc);
+  EXPECT_THROW(transport::spread(4 << 20, fails_late), std::bad_alloc);
 }
 
 TEST(Log, AClientsTextStaysText) {

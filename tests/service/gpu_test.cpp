@@ -141,7 +141,8 @@ bool survives_a_real_fault() {
                              return Block(Block(), reinterpret_cast<std::byte*>(256));
                            }};
   server.server->engine().submit({
-      .decode = [&](auto&) { return server::Job{resolve(kitti), {scan.frame()}, astray}; },
+      .decode =
+          [&](auto&) { return server::DecodedRequest{resolve(kitti), {scan.frame()}, astray}; },
       .done = [](const server::Outcome&) {},
       .may_block = true,
   });

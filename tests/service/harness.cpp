@@ -20,7 +20,7 @@ namespace {
 
 std::string http_get(const std::string& address, const std::string& path) {
   const server::Endpoint endpoint = server::resolve_endpoints(address).front();
-  const wire::Descriptor socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const transport::Descriptor socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const auto* to = reinterpret_cast<const sockaddr*>(&endpoint.address);
   const std::string request = "GET " + path + " HTTP/1.0\r\n\r\n";
   if (::connect(socket.get(), to, endpoint.size) != 0 ||
@@ -107,15 +107,16 @@ double metric(const std::string& address, const std::string& series) {
 // So small a job runs on the thread that submits it.
 Obstruction::Obstruction(TestServer& server)
     : thread_([this, &engine = server.server->engine()] {
-        engine.submit({.client = "obstruction",
-                       .decode = [](const Allocator&) { return server::Job{resolve(kitti)}; },
-                       .done = [this](const auto&) { done_.release(); },
-                       .abandoned =
-                           [this] {
-                             entered_.release();
-                             released_.acquire();
-                             return false;
-                           }});
+        engine.submit(
+            {.client = "obstruction",
+             .decode = [](const Allocator&) { return server::DecodedRequest{resolve(kitti)}; },
+             .done = [this](const auto&) { done_.release(); },
+             .abandoned =
+                 [this] {
+                   entered_.release();
+                   released_.acquire();
+                   return false;
+                 }});
       }) {
   entered_.acquire();
 }

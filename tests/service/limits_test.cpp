@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "harness.hpp"
-#include "server/container.hpp"
+#include "server/config.hpp"
 #include "server/engine.hpp"
 
 namespace pillarize::test {
@@ -20,7 +20,7 @@ wire::Code fail_with(const TestServer& server) {
   server.server->engine().submit({
       .decode =
           [&](auto&) {
-            return server::Job{resolve(kitti), {scan.frame()}, {.allocator = failing}};
+            return server::DecodedRequest{resolve(kitti), {scan.frame()}, {.allocator = failing}};
           },
       .done = [&](const server::Outcome& outcome) { code = outcome.status.code; },
       .may_block = true,

@@ -9,8 +9,8 @@
 
 #include "harness.hpp"
 #include "pillarize/v1/local.pb.h"
-#include "proto/local_socket.hpp"
-#include "proto/region.hpp"
+#include "transport/local_socket.hpp"
+#include "transport/region.hpp"
 
 namespace pillarize::test {
 namespace {
@@ -19,7 +19,7 @@ namespace {
 class RawClient {
  public:
   explicit RawClient(const TestServer& server)
-      : socket(wire::LocalSocket::connect(server.folder / "socket.shm")) {
+      : socket(transport::LocalSocket::connect(server.folder / "socket.shm")) {
     v1::Hello hello;
     EXPECT_TRUE(eventually([&] { return socket.receive(hello); }));
   }
@@ -47,8 +47,8 @@ class RawClient {
     return request;
   }
 
-  wire::LocalSocket socket;
-  wire::Descriptor shared;
+  transport::LocalSocket socket;
+  transport::Descriptor shared;
 };
 
 std::size_t mapped_regions() {
@@ -145,18 +145,19 @@ TEST(SharedMemory, ARegionIsSealedAndNeverHoldsAnotherClientsData) {
   const v1::LocalReply reply = raw.allocate(320'000);
   EXPECT_NE(::ftruncate(raw.shared.get(), 0), 0);
   EXPECT_NE(::ftruncate(raw.shared.get(), 1 << 30), 0);
-  const wire::Region region = wire::open_region(raw.shared, reply.region_bytes(), Device::cpu());
+  const transport::Region region =
+      transport::open_region(raw.shared, reply.region_bytes(), Device::cpu());
   EXPECT_EQ(std::count(region.memory.get(), region.memory.get() + region.bytes, std::byte{0}),
             static_cast<std::ptrdiff_t>(region.bytes));
 }
 
 TEST(SharedMemory, TheSdkMapsNothingThatCouldShrink) {
-  const wire::Descriptor unsealed(::memfd_create("unsealed", MFD_CLOEXEC));
+  const transport::Descriptor unsealed(::memfd_create("unsealed", MFD_CLOEXEC));
   ASSERT_EQ(::ftruncate(unsealed.get(), 4096), 0);
-  EXPECT_THROW(wire::open_region(unsealed, 4096, Device::cpu()), ServiceError);
-  wire::Descriptor sealed;
-  wire::create_region(4096, Device::cpu(), sealed);
-  EXPECT_THROW(wire::open_region(sealed, 8192, Device::cpu()), ServiceError);
+  EXPECT_THROW(transport::open_region(unsealed, 4096, Device::cpu()), ServiceError);
+  transport::Descriptor sealed;
+  transport::create_region(4096, Device::cpu(), sealed);
+  EXPECT_THROW(transport::open_region(sealed, 8192, Device::cpu()), ServiceError);
 }
 
 TEST(SharedMemory, AClientCanNameOnlyItsOwnBytes) {
@@ -213,16 +214,16 @@ TEST(SharedMemory, ScribblingMidCallSpoilsOnlyTheScribblersResult) {
   const TestServer server({.workers = 1});
   RawClient raw(server);
   const auto map = [&](const v1::LocalReply& reply) {
-    return wire::open_region(raw.shared, reply.region_bytes(), Device::cpu());
+    return transport::open_region(raw.shared, reply.region_bytes(), Device::cpu());
   };
   const Scan scan(30'000);
   const std::string points = scan.bytes();
   const v1::LocalReply lent = raw.allocate(points.size());
-  const wire::Region input = map(lent);
+  const transport::Region input = map(lent);
   std::memcpy(input.memory.get(), points.data(), points.size());
   v1::LocalRequest request = RawClient::voxelize(lent.region(), 0, points.size());
   v1::LocalReply reply = raw.ask(request);
-  const wire::Region output = map(reply);
+  const transport::Region output = map(reply);
 
   const std::jthread scribbler([&](const std::stop_token& stop) {
     std::mt19937 random(1);

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <exception>
 
+#include "pillarize/fork.hpp"
 #include "pillarize/memory.hpp"
 
 namespace pillarize::python {
@@ -17,9 +18,6 @@ void bind_files(nb::module_& module);
 void bind_spec(nb::module_& module);
 void bind_sweeps(nb::module_& module);
 void bind_voxelizer(nb::module_& module);
-
-/// How many forks lie between this process and the one that imported the module.
-int fork_depth();
 
 /// This process's pool for results that no voxelizer owns.
 Pool host_pool();

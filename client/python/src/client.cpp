@@ -65,23 +65,24 @@ std::vector<Frame> owned_by(const std::shared_ptr<const void>& owner, CloudLists
   return to_frames(std::move(batch));
 }
 
-/// Lends a batch to one call. gRPC can hold the points past the call's end, and its threads must
-/// never wait for the GIL, so the last reference is always dropped here, after some later call.
-class LentPoints {
+/// Keeps a batch alive for one call. gRPC can hold the points past the call's end, and its threads
+/// must never wait for the GIL, so the last reference is always dropped here, after some later
+/// call.
+class BorrowedPoints {
  public:
-  explicit LentPoints(CloudLists batch)
+  explicit BorrowedPoints(CloudLists batch)
       : batch_(std::make_shared<CloudLists>(std::move(batch))),
         frames_(owned_by(batch_, *batch_)) {}
-  LentPoints(const LentPoints&) = delete;
-  LentPoints& operator=(const LentPoints&) = delete;
-  ~LentPoints() {
-    static std::list<std::shared_ptr<CloudLists>> lent;
+  BorrowedPoints(const BorrowedPoints&) = delete;
+  BorrowedPoints& operator=(const BorrowedPoints&) = delete;
+  ~BorrowedPoints() {
+    static std::list<std::shared_ptr<CloudLists>> in_use;
     frames_.clear();
     // Dropping an array can let in another thread, so that is done on a list of our own.
     std::list<std::shared_ptr<CloudLists>> held{std::move(batch_)};
-    held.splice(held.end(), lent);
+    held.splice(held.end(), in_use);
     held.remove_if([](const auto& batch) { return batch.use_count() == 1; });
-    lent.splice(lent.end(), held);
+    in_use.splice(in_use.end(), held);
   }
 
   [[nodiscard]] const std::vector<Frame>& frames() const { return frames_; }
@@ -100,7 +101,7 @@ nb::tuple from_reply(const Reply& reply, const Recipient& recipient) {
 }
 
 nb::tuple call(Client& client, CloudLists batch, const RequestOptions& options, Handover handover) {
-  const LentPoints points(std::move(batch));
+  const BorrowedPoints points(std::move(batch));
   return from_reply(without_gil([&] { return client(points.frames(), options); }), {handover});
 }
 
@@ -118,10 +119,8 @@ nb::tuple describe_remote(const std::string& address, const ClientOptions& optio
 
 void bind_client(nb::module_& module) {
   using namespace nb::literals;
-  translate<ServiceError>("ServiceError");
   translate<Unavailable>("Unavailable");
   translate<DeadlineExceeded>("DeadlineExceeded");
-  translate<UsedAfterFork>("UsedAfterFork");
 
   nb::class_<ClientOptions>(module, "ClientOptions")
       .def(nb::new_(&client_options), "timeout"_a, "tls"_a.none(), "wait_for_ready"_a,

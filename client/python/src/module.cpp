@@ -1,26 +1,14 @@
-#include <pthread.h>
-
 #include "bindings.hpp"
-#include "pillarize/error.hpp"
+#include "pillarize/service_error.hpp"
 
 namespace pillarize::python {
-namespace {
-
-int forks = 0;
-/// Never destroyed: a child leaves its parent's alone, since another thread may have had it locked.
-Pool* pool = nullptr;
-
-void after_fork() {
-  ++forks;
-  pool = nullptr;
-}
-
-}  // namespace
-
-int fork_depth() { return forks; }
 
 Pool host_pool() {
-  if (pool == nullptr) pool = new Pool;
+  // Never destroyed: a child leaves its parent's alone, since another thread may have had it
+  // locked.
+  static Pool* pool = nullptr;
+  static int depth = -1;
+  if (std::exchange(depth, fork_depth()) != fork_depth()) pool = new Pool;
   return *pool;
 }
 
@@ -32,7 +20,10 @@ NB_MODULE(_native, module) {
 
   // Data loaders and daemon threads rightly hold our objects until the process ends.
   nb::set_leak_warnings(false);
-  pthread_atfork(nullptr, nullptr, after_fork);
+  nb::class_<ForkGuard>(module, "ForkGuard")
+      .def(nb::init<const char*>())
+      .def("check", &ForkGuard::check)
+      .def("enter", &ForkGuard::enter);
   module.def("fork_depth", fork_depth);
   module.attr("version") = PILLARIZE_PYTHON_VERSION;
 
@@ -42,6 +33,8 @@ NB_MODULE(_native, module) {
   translate<DeviceError>("DeviceError");
   translate<DeviceUnavailable>("DeviceUnavailable");
   translate<DeviceLost>("DeviceLost");
+  translate<ServiceError>("ServiceError");
+  translate<UsedAfterFork>("UsedAfterFork");
 
   bind_spec(module);
   bind_arrays(module);

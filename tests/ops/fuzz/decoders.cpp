@@ -8,6 +8,7 @@
 #include "proto/request.hpp"
 #include "server/checks.hpp"
 #include "server/inference/codec.hpp"
+#include "server/messages.hpp"
 #include "support/reference.hpp"
 
 namespace pillarize::test {
@@ -62,7 +63,8 @@ bool run_request(wire::Bytes input) {
   v1::VoxelizeRequest header;
   const auto job = admit([&] {
     const wire::Pieces points = wire::parse_request(parts_of(input), header, heap_block);
-    return wire::decode(header, points, {{"small", {.preset = "kitti", .max_points = 2}}});
+    return server::decode_request(header, points,
+                                  {.models = {{"small", {.preset = "kitti", .max_points = 2}}}});
   });
   if (!job) return false;
   const std::string reply = reply_for(compute(*job, header.compact()), header.compact());
@@ -138,7 +140,7 @@ bool run_inference(wire::Bytes input) {
   const auto job = admit([&] {
     const auto inference = server::oip::decode(parts_of(input), models, heap_block);
     wanted = inference.wanted;
-    return inference.job;
+    return inference.decoded;
   });
   if (!job) return false;
   const Result result = compute(*job, false);

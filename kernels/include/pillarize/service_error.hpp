@@ -23,7 +23,7 @@ class DeadlineExceeded : public ServiceError {
   using ServiceError::ServiceError;
 };
 
-/// This process was forked from one that had called a server, and gRPC does not survive that.
+/// This process was forked from one that had started gRPC or CUDA, which do not survive that.
 class UsedAfterFork : public ServiceError {
  public:
   using ServiceError::ServiceError;

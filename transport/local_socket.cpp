@@ -1,6 +1,5 @@
-#include "proto/local_socket.hpp"
+#include "transport/local_socket.hpp"
 
-#include <google/protobuf/message_lite.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -9,9 +8,7 @@
 #include <climits>
 #include <cstring>
 
-#include "pillarize/service_error.hpp"
-
-namespace pillarize::wire {
+namespace pillarize::transport {
 namespace {
 
 /// A packet, with room for one descriptor.
@@ -60,8 +57,7 @@ LocalSocket LocalSocket::connect(const std::string& path) {
   return LocalSocket(std::move(socket));
 }
 
-bool LocalSocket::send(const google::protobuf::MessageLite& message, int attached) const {
-  std::string packet = message.SerializeAsString();
+bool LocalSocket::send_packet(std::string packet, int attached) const {
   Envelope envelope(packet.data(), packet.size(), attached >= 0);
   if (cmsghdr* control = CMSG_FIRSTHDR(&envelope.header)) {
     control->cmsg_len = CMSG_LEN(sizeof(int));
@@ -74,10 +70,10 @@ bool LocalSocket::send(const google::protobuf::MessageLite& message, int attache
   throw Unavailable("the connection has failed: " + last_error());
 }
 
-bool LocalSocket::receive(google::protobuf::MessageLite& message, Descriptor* attached) {
+int LocalSocket::receive_packet(Descriptor* attached) {
   Envelope envelope(packet_.data(), packet_.size(), attached != nullptr);
   const ssize_t size = ::recvmsg(fd(), &envelope.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-  if (size < 0 && must_wait()) return false;
+  if (size < 0 && must_wait()) return 0;
   if (size < 0) throw Unavailable("the connection has failed: " + last_error());
 
   const cmsghdr* control = CMSG_FIRSTHDR(&envelope.header);
@@ -88,19 +84,17 @@ bool LocalSocket::receive(google::protobuf::MessageLite& message, Descriptor* at
     *attached = Descriptor(received);
   }
   if (size == 0) throw Unavailable("the connection was closed");
-  if ((envelope.header.msg_flags & MSG_TRUNC) != 0 ||
-      !message.ParseFromArray(packet_.data(), static_cast<int>(size))) {
-    throw Unavailable("the connection carried a malformed packet");
-  }
-  return true;
+  if ((envelope.header.msg_flags & MSG_TRUNC) != 0) throw Unavailable("a packet was too long");
+  return static_cast<int>(size);
 }
 
-void LocalSocket::wait(Clock::time_point until) const {
+void LocalSocket::wait(std::chrono::steady_clock::time_point until) const {
   pollfd entry{.fd = fd(), .events = POLLIN};
-  const auto left = std::chrono::ceil<std::chrono::milliseconds>(until - Clock::now());
+  const auto left =
+      std::chrono::ceil<std::chrono::milliseconds>(until - std::chrono::steady_clock::now());
   ::poll(&entry, 1, static_cast<int>(std::clamp<std::int64_t>(left.count(), 0, INT_MAX)));
 }
 
 void LocalSocket::shut_down() const { ::shutdown(fd(), SHUT_RDWR); }
 
-}  // namespace pillarize::wire
+}  // namespace pillarize::transport

@@ -1,4 +1,4 @@
-#include "proto/spread.hpp"
+#include "transport/spread.hpp"
 
 #include <sched.h>
 
@@ -12,15 +12,15 @@
 #include <system_error>
 #include <thread>
 
-namespace pillarize::wire {
+namespace pillarize::transport {
 namespace {
 
-/// Less than this is done by the time that a thread has woken.
-constexpr std::size_t least_shared_bytes = std::size_t{512} << 10U;
-constexpr std::size_t least_part_bytes = std::size_t{64} << 10U;
-constexpr std::size_t most_parts = 256;
+/// A smaller copy is finished before another thread has woken.
+constexpr std::size_t min_parallel_bytes = std::size_t{512} << 10U;
+constexpr std::size_t min_part_bytes = std::size_t{64} << 10U;
+constexpr std::size_t max_parts = 256;
 
-/// `work` lasts only until every byte is done, after which no part can be taken.
+/// One call of spread(). A thread that wakes late finds no part left, so never touches `work`.
 struct Parts {
   std::size_t bytes;
   const std::function<void(std::size_t, std::size_t)>& work;
@@ -29,8 +29,8 @@ struct Parts {
   std::atomic_flag failed{};
   std::exception_ptr failure{};
 
-  void work_off() {
-    const std::size_t step = least_part_bytes * (bytes / least_part_bytes / most_parts + 1);
+  void run_parts() {
+    const std::size_t step = min_part_bytes * (bytes / min_part_bytes / max_parts + 1);
     for (std::size_t offset = 0; (offset = taken.fetch_add(step)) < bytes;) {
       const std::size_t size = std::min(step, bytes - offset);
       try {
@@ -44,9 +44,9 @@ struct Parts {
 };
 
 /// Threads that sleep when there is no work. They leave half the cores to callers and to gRPC.
-class Helpers {
+class CopyThreads {
  public:
-  Helpers() {
+  CopyThreads() {
     try {
       for (const int wanted = std::min(cores() / 2 - 1, 4); threads_ < wanted; ++threads_) {
         std::thread([this] { run(); }).detach();
@@ -71,7 +71,7 @@ class Helpers {
       const std::shared_ptr<Parts> parts = std::move(offers_.front());
       offers_.pop_front();
       lock.unlock();
-      parts->work_off();
+      parts->run_parts();
     }
   }
 
@@ -89,13 +89,13 @@ int cores() {
 }
 
 void spread(std::size_t bytes, const std::function<void(std::size_t, std::size_t)>& work) {
-  if (bytes < least_shared_bytes) return work(0, bytes);
-  static Helpers& helpers = *new Helpers;
+  if (bytes < min_parallel_bytes) return work(0, bytes);
+  static CopyThreads& threads = *new CopyThreads;
   const auto parts = std::make_shared<Parts>(bytes, work);
-  helpers.offer(parts);
-  parts->work_off();
+  threads.offer(parts);
+  parts->run_parts();
   while (parts->done < bytes) std::this_thread::yield();
   if (parts->failure) std::rethrow_exception(parts->failure);
 }
 
-}  // namespace pillarize::wire
+}  // namespace pillarize::transport

@@ -7,7 +7,7 @@
 #include <system_error>
 #include <utility>
 
-namespace pillarize::wire {
+namespace pillarize::transport {
 
 /// Owns a file descriptor.
 class Descriptor {
@@ -34,4 +34,4 @@ class Descriptor {
 /// Why the last system call failed.
 inline std::string last_error() { return std::system_category().message(errno); }
 
-}  // namespace pillarize::wire
+}  // namespace pillarize::transport

@@ -6,9 +6,9 @@
 #include <string>
 
 #include "pillarize/error.hpp"
-#include "proto/descriptor.hpp"
+#include "transport/descriptor.hpp"
 
-namespace pillarize::wire {
+namespace pillarize::transport {
 
 /// The text of a certificate or key file, which is empty only if `path` is.
 /// Throws InvalidArgument, naming the file.
@@ -24,4 +24,4 @@ inline std::string read_pem(const std::filesystem::path& path) {
   return text.str();
 }
 
-}  // namespace pillarize::wire
+}  // namespace pillarize::transport

@@ -1,19 +1,20 @@
-#include "proto/gpu.hpp"
+#include "transport/gpu.hpp"
+
+#include <cuda.h>
+#include <cuda_runtime_api.h>
 
 #include <cstdint>
 #include <string_view>
 
-#include "kernels/cuda/runtime.hpp"
-#include "pillarize/error.hpp"
+#include "pillarize/cuda_support.hpp"
 
-namespace pillarize::wire::gpu {
+namespace pillarize::transport::gpu {
 namespace {
 
 using cuda::check;
 using cuda::DeviceScope;
 
 struct Driver {
-  decltype(&cuGetErrorString) error_text = PILLARIZE_DRIVER(cuGetErrorString);
   decltype(&cuMemGetAllocationGranularity) granularity =
       PILLARIZE_DRIVER(cuMemGetAllocationGranularity);
   decltype(&cuMemCreate) create = PILLARIZE_DRIVER(cuMemCreate);
@@ -34,14 +35,15 @@ const Driver& driver() {
   return functions;
 }
 
-void check(CUresult error, const std::string& doing) {
-  if (error == CUDA_SUCCESS) return;
-  const char* text = nullptr;
-  driver().error_text(error, &text);
-  const std::string message =
-      "CUDA failed while " + doing + ": " + (text != nullptr ? text : "no reason is known");
-  if (error == CUDA_ERROR_OUT_OF_MEMORY) throw ResourceExhausted(message);
-  throw DeviceUnavailable(message);
+/// A driver that cannot share memory counts as an unavailable device, so that callers do without.
+void check(CUresult error, std::string_view doing) {
+  try {
+    cuda::check(error, doing);
+  } catch (const DeviceLost&) {
+    throw;
+  } catch (const DeviceError& failure) {
+    throw DeviceUnavailable(failure.what());
+  }
 }
 
 CUmemAllocationProp shareable(Device device) {
@@ -146,7 +148,7 @@ Block pin(const Block& memory, std::size_t bytes, Device device) {
           }};
 }
 
-Block upload(Bytes bytes, Device device) {
+Block upload(std::span<const std::byte> bytes, Device device) {
   const DeviceScope scope(device.index);
   const std::string doing = "copying a result to " + device.name();
   void* start = nullptr;
@@ -180,6 +182,6 @@ Fence fence(Device device, std::optional<Stream> stream) {
   return made;
 }
 
-bool passed(const Fence& fence) { return cudaEventQuery(fence.get()) != cudaErrorNotReady; }
+bool is_done(const Fence& fence) { return cudaEventQuery(fence.get()) != cudaErrorNotReady; }
 
-}  // namespace pillarize::wire::gpu
+}  // namespace pillarize::transport::gpu

@@ -1,7 +1,7 @@
 #include "pillarize/error.hpp"
-#include "proto/gpu.hpp"
+#include "transport/gpu.hpp"
 
-namespace pillarize::wire::gpu {
+namespace pillarize::transport::gpu {
 namespace {
 
 [[noreturn]] void absent() { throw DeviceUnavailable("this build of pillarize has no CUDA"); }
@@ -13,9 +13,9 @@ std::size_t granularity(Device) { absent(); }
 Block create_shared(std::size_t, Device, Descriptor&) { absent(); }
 Block open_shared(const Descriptor&, std::size_t, Device) { absent(); }
 Block pin(const Block&, std::size_t, Device) { absent(); }
-Block upload(Bytes, Device) { absent(); }
+Block upload(std::span<const std::byte>, Device) { absent(); }
 std::shared_ptr<CUstream_st> make_stream(Device) { absent(); }
 Fence fence(Device, std::optional<Stream>) { absent(); }
-bool passed(const Fence&) { absent(); }
+bool is_done(const Fence&) { absent(); }
 
-}  // namespace pillarize::wire::gpu
+}  // namespace pillarize::transport::gpu

@@ -3,18 +3,18 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "pillarize/device.hpp"
 #include "pillarize/memory.hpp"
-#include "proto/descriptor.hpp"
-#include "proto/pieces.hpp"
+#include "transport/descriptor.hpp"
 
 struct CUevent_st;
 
 /// What the transports need of CUDA. Each call leaves the thread's current context as it was, and
 /// throws ResourceExhausted or a DeviceError. `device` is always a GPU.
-namespace pillarize::wire::gpu {
+namespace pillarize::transport::gpu {
 
 /// The same text in every process that sees this GPU, whatever its number there.
 std::string uuid(Device device);
@@ -30,15 +30,16 @@ Block open_shared(const Descriptor& shared, std::size_t bytes, Device device);
 Block pin(const Block& memory, std::size_t bytes, Device device);
 
 /// A finished copy of host bytes in fresh device memory. Dropping it waits for the device.
-Block upload(Bytes bytes, Device device);
+Block upload(std::span<const std::byte> bytes, Device device);
 
 /// A stream that does not wait for the default one.
 std::shared_ptr<CUstream_st> make_stream(Device device);
 
-/// The work queued on a stream so far, or null if there is none. Dropping it waits for that work.
-/// Without a stream, all the GPU's work is waited for here.
+/// An event that marks queued work. Dropping it waits for that work.
 using Fence = std::shared_ptr<CUevent_st>;
-Fence fence(Device device, std::optional<Stream> stream);
-bool passed(const Fence& fence);
 
-}  // namespace pillarize::wire::gpu
+/// Null if `stream` is idle. Without a stream, it waits for the whole GPU and returns null.
+Fence fence(Device device, std::optional<Stream> stream);
+bool is_done(const Fence& fence);
+
+}  // namespace pillarize::transport::gpu

@@ -1,4 +1,4 @@
-#include "proto/region.hpp"
+#include "transport/region.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "pillarize/service_error.hpp"
-#include "proto/gpu.hpp"
+#include "transport/gpu.hpp"
 
-namespace pillarize::wire {
+namespace pillarize::transport {
 namespace {
 
 Block map(const Descriptor& file, std::size_t bytes) {
@@ -42,4 +42,4 @@ Region open_region(const Descriptor& shared, std::size_t bytes, Device device) {
   return {map(shared, bytes), bytes, device};
 }
 
-}  // namespace pillarize::wire
+}  // namespace pillarize::transport

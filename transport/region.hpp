@@ -4,9 +4,9 @@
 
 #include "pillarize/device.hpp"
 #include "pillarize/memory.hpp"
-#include "proto/descriptor.hpp"
+#include "transport/descriptor.hpp"
 
-namespace pillarize::wire {
+namespace pillarize::transport {
 
 /// Memory that two processes map. It lasts until both have dropped it.
 struct Region {
@@ -22,4 +22,4 @@ Region create_region(std::size_t bytes, Device device, Descriptor& shared);
 /// Maps a region that another process created.
 Region open_region(const Descriptor& shared, std::size_t bytes, Device device);
 
-}  // namespace pillarize::wire
+}  // namespace pillarize::transport
