@@ -48,7 +48,7 @@ class UnaryCall : public grpc::ServerUnaryReactor {
       if (status.ok()) {
         reply_ = wire::to_buffer(exchange.encode(outcome));
         context_.AddInitialMetadata(wire::reply_started_key, "1");
-        watchdog_.watch(this, [this] { context_.TryCancel(); });
+        watchdog_.watch(context_);
       }
     } catch (...) {
       status = wire::current_status();
@@ -58,7 +58,7 @@ class UnaryCall : public grpc::ServerUnaryReactor {
 
  private:
   void OnDone() override {
-    watchdog_.forget(this);
+    watchdog_.forget(context_);
     delete this;
   }
 
@@ -119,7 +119,7 @@ class StreamCall : public GrpcCalls::Stream {
   }
 
   void OnWriteDone(bool ok) override {
-    watchdog_.forget(this);
+    watchdog_.forget(context_);
     std::unique_lock lock(mutex_);
     writing_ = false;
     broken_ |= !ok;
@@ -149,7 +149,7 @@ class StreamCall : public GrpcCalls::Stream {
     lock.unlock();
 
     if (write != nullptr) {
-      watchdog_.watch(this, [this] { context_.TryCancel(); });
+      watchdog_.watch(context_);
       StartWrite(write);
     }
     if (read) StartRead(&incoming_);

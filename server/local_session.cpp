@@ -41,61 +41,38 @@ struct Outgoing {
   transport::Descriptor shared{};
 };
 
-}  // namespace
-
-class LocalSession::State {
+class LocalSession {
  public:
-  State(Engine& engine, transport::Descriptor socket, const std::string& gpu_uuid)
-      : engine_(engine),
-        socket_(std::in_place, std::move(socket)),
-        wake_(::eventfd(0, EFD_CLOEXEC)) {
+  LocalSession(Engine& engine, transport::Descriptor socket)
+      : engine_(engine), socket_(std::move(socket)) {}
+  ~LocalSession() {
+    closed_ = true;
+    socket_.shut_down();
+    for (const Slot& slot : slots_) {
+      while (!answered(slot)) consume_wake();
+    }
+  }
+
+  /// It ends only by throwing.
+  void run(const std::string& gpu_uuid, const std::stop_token& stop) {
     if (!wake_) throw ResourceExhausted("cannot open an eventfd: " + transport::last_error());
+    const std::stop_callback on_stop(stop, [this] { socket_.shut_down(); });
     v1::Hello hello;
     hello.set_protocol(transport::local_protocol);
     hello.set_gpu_uuid(gpu_uuid);
-    if (!socket_->send(hello)) throw Unavailable("the connection takes no data");
-    thread_ = std::jthread([this] { run(); });
+    if (!socket_.send(hello)) throw Unavailable("the connection takes no data");
+    while (true) {
+      send_replies();
+      if (wait()) read_request();
+    }
   }
-  ~State() {
-    const std::lock_guard lock(mutex_);
-    if (socket_) socket_->shut_down();
-  }
-
-  [[nodiscard]] bool ended() const { return ended_; }
 
  private:
-  void run() {
-    own_thread_ = std::this_thread::get_id();
-    try {
-      while (true) {
-        send_replies();
-        if (wait()) read_request();
-      }
-    } catch (const std::exception& error) {
-      log::write(log::Level::debug, name_ + ": " + error.what());
-    }
-    closed_ = true;
-    socket_->shut_down();
-    outgoing_.reset();
-    while (!slots_.empty()) {
-      if (answered(slots_.front())) {
-        slots_.pop_front();
-      } else {
-        consume_wake();
-      }
-    }
-    regions_.reset();
-    const std::lock_guard lock(mutex_);
-    socket_.reset();
-    wake_ = {};
-    ended_ = true;
-  }
-
   /// True if there is a request to read.
   bool wait() {
     const int wanted =
         (slots_.size() < transport::local_window ? POLLIN : 0) | (outgoing_ ? POLLOUT : 0);
-    std::array<pollfd, 2> entries{{{.fd = socket_->fd(), .events = static_cast<short>(wanted)},
+    std::array<pollfd, 2> entries{{{.fd = socket_.fd(), .events = static_cast<short>(wanted)},
                                    {.fd = wake_.get(), .events = POLLIN}}};
     ::poll(entries.data(), entries.size(), -1);
     if ((entries[0].revents & (POLLHUP | POLLERR)) != 0) throw Unavailable("the client has gone");
@@ -110,9 +87,9 @@ class LocalSession::State {
 
   void read_request() {
     v1::LocalRequest request;
-    if (!socket_->receive(request)) return;
-    for (const std::uint64_t id : request.release()) regions_->release(id, true);
-    for (const std::uint64_t id : request.forget()) regions_->release(id, false);
+    if (!socket_.receive(request)) return;
+    for (const std::uint64_t id : request.release()) regions_.release(id, true);
+    for (const std::uint64_t id : request.forget()) regions_.release(id, false);
 
     Slot& slot = slots_.emplace_back(Slot{.id = request.voxelize().id()});
     if (request.has_voxelize()) {
@@ -139,7 +116,7 @@ class LocalSession::State {
     }
     wire::Pieces points;
     for (const v1::Extent& extent : request.points()) {
-      points.push_back(regions_->view(extent.region(), extent.offset(), extent.size()));
+      points.push_back(regions_.view(extent.region(), extent.offset(), extent.size()));
     }
     const Device output = request.on_device() ? config.device : Device::cpu();
     DecodedRequest decoded = decode_request(request.voxelize(), points, config);
@@ -152,7 +129,7 @@ class LocalSession::State {
   Block allocate(Slot& slot, std::size_t bytes, Device device) {
     slot.region = {};
     try {
-      slot.region = regions_->take(bytes, device);
+      slot.region = regions_.take(bytes, device);
     } catch (const Regions::NoRoom&) {
       slot.no_room = true;
       throw;
@@ -175,7 +152,7 @@ class LocalSession::State {
   void send_replies() {
     while (!slots_.empty() && answered(slots_.front())) {
       if (!outgoing_) outgoing_ = reply_to(slots_.front());
-      if (!socket_->send(outgoing_->packet, outgoing_->shared.get())) return;
+      if (!socket_.send(outgoing_->packet, outgoing_->shared.get())) return;
       outgoing_.reset();
       slots_.pop_front();
     }
@@ -186,7 +163,7 @@ class LocalSession::State {
     v1::LocalReply& packet = reply.packet;
     packet.mutable_reply()->set_id(slot.id);
     packet.set_no_room(slot.no_room);
-    for (const auto id : regions_->take_retired(transport::max_listed_regions))
+    for (const auto id : regions_.take_retired(transport::max_listed_regions))
       packet.add_retired(id);
 
     const wire::TensorPieces tensors = describe_outcome(*slot.outcome, *packet.mutable_reply());
@@ -198,7 +175,7 @@ class LocalSession::State {
       extent.set_size(tensor.bytes.size());
     }
     if (slot.region.id != 0) {
-      Regions::Handover handover = regions_->hand_over(slot.region.id);
+      Regions::Handover handover = regions_.hand_over(slot.region.id);
       packet.set_region(slot.region.id);
       packet.set_region_bytes(handover.bytes);
       reply.shared = std::move(handover.shared);
@@ -208,24 +185,25 @@ class LocalSession::State {
 
   Engine& engine_;
   std::string name_ = next_client_name();
-  std::optional<transport::LocalSocket> socket_;
-  transport::Descriptor wake_;
-  std::optional<Regions> regions_{std::in_place, engine_, name_};
+  transport::LocalSocket socket_;
+  transport::Descriptor wake_{::eventfd(0, EFD_CLOEXEC)};
+  Regions regions_{engine_, name_};
   std::mutex mutex_;
-  std::thread::id own_thread_;
+  std::thread::id own_thread_ = std::this_thread::get_id();
   std::deque<Slot> slots_;
   std::optional<Outgoing> outgoing_;
   std::atomic<bool> closed_ = false;
-  std::atomic<bool> ended_ = false;
-  std::jthread thread_;
 };
 
-LocalSession::LocalSession(Engine& engine, transport::Descriptor socket,
-                           const std::string& gpu_uuid)
-    : state_(std::make_unique<State>(engine, std::move(socket), gpu_uuid)) {}
+}  // namespace
 
-LocalSession::~LocalSession() = default;
-
-bool LocalSession::ended() const { return state_->ended(); }
+void serve_local_session(Engine& engine, transport::Descriptor socket, const std::string& gpu_uuid,
+                         const std::stop_token& stop) {
+  try {
+    LocalSession(engine, std::move(socket)).run(gpu_uuid, stop);
+  } catch (const std::exception& error) {
+    log::write(log::Level::debug, std::string("a shared-memory session ended: ") + error.what());
+  }
+}
 
 }  // namespace pillarize::server

@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <future>
 #include <list>
 #include <mutex>
 #include <optional>
@@ -100,6 +101,7 @@ class Server::State {
     }
     // Idle streams and health watches never end by themselves.
     server_->Shutdown(std::chrono::system_clock::now() + 250ms);
+    stop_sessions_.request_stop();
   }
 
   [[nodiscard]] const std::vector<std::string>& addresses() const { return addresses_; }
@@ -156,8 +158,9 @@ class Server::State {
 
   void serve(const Listener& listener, transport::Descriptor connection) {
     if (listener.kind() == Listener::Kind::shared_memory) {
-      sessions_.remove_if([](const LocalSession& session) { return session.ended(); });
-      sessions_.emplace_back(engine_, std::move(connection), gpu_uuid_);
+      sessions_.remove_if([](auto& one) { return one.wait_for(0s) == std::future_status::ready; });
+      sessions_.push_back(std::async(std::launch::async, serve_local_session, std::ref(engine_),
+                                     std::move(connection), gpu_uuid_, stop_sessions_.get_token()));
       return;
     }
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
@@ -184,7 +187,8 @@ class Server::State {
   GrpcAcceptor tcp_;
   GrpcAcceptor unix_;
   std::unique_ptr<grpc::Server> server_;
-  std::list<LocalSession> sessions_;
+  std::stop_source stop_sessions_;
+  std::list<std::future<void>> sessions_;
   std::vector<std::string> addresses_;
   std::string metrics_address_;
   std::optional<Acceptor> acceptor_;

@@ -1,7 +1,6 @@
 #include "server/watchdog.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "server/log.hpp"
 
@@ -10,27 +9,27 @@ namespace pillarize::server {
 Watchdog::Watchdog(std::chrono::seconds timeout)
     : timeout_(timeout), thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
-void Watchdog::watch(const void* call, std::function<void()> cancel) {
+void Watchdog::watch(grpc::ServerContextBase& call) {
   const std::lock_guard lock(mutex_);
-  entries_[call] = {wire::Clock::now() + timeout_, std::move(cancel)};
+  due_[&call] = wire::Clock::now() + timeout_;
 }
 
-void Watchdog::forget(const void* call) {
+void Watchdog::forget(grpc::ServerContextBase& call) {
   const std::lock_guard lock(mutex_);
-  entries_.erase(call);
+  due_.erase(&call);
 }
 
 void Watchdog::run(const std::stop_token& stop) {
-  const auto overdue = [](const auto& entry) { return entry.second.due <= wire::Clock::now(); };
+  const auto overdue = [](const auto& entry) { return entry.second <= wire::Clock::now(); };
   std::unique_lock lock(mutex_);
   while (!stop.stop_requested()) {
-    const auto late = std::ranges::find_if(entries_, overdue);
-    if (late == entries_.end()) {
+    const auto late = std::ranges::find_if(due_, overdue);
+    if (late == due_.end()) {
       wake_.wait_for(lock, stop, std::chrono::milliseconds(500), [] { return false; });
     } else {
       log::warn("cancelling a call whose reply has gone unread for " +
                 std::to_string(timeout_.count()) + " s");
-      entries_.extract(late).mapped().cancel();
+      due_.extract(late).key()->TryCancel();
     }
   }
 }

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <grpcpp/server_context.h>
+
 #include <chrono>
 #include <condition_variable>
-#include <functional>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -16,24 +17,18 @@ class Watchdog {
  public:
   explicit Watchdog(std::chrono::seconds timeout);
 
-  /// Calls `cancel`, on another thread, unless forget(call) comes in time. `cancel` must not wait
-  /// for forget(), which waits for it.
-  void watch(const void* call, std::function<void()> cancel);
-  void forget(const void* call);
+  /// Cancels the call, on another thread, unless forget() comes in time.
+  void watch(grpc::ServerContextBase& call);
+  void forget(grpc::ServerContextBase& call);
 
  private:
-  struct Entry {
-    wire::Clock::time_point due;
-    std::function<void()> cancel;
-  };
-
   void run(const std::stop_token& stop);
 
   std::chrono::seconds timeout_;
   /// Recursive, since gRPC may end a call inside its cancellation.
   std::recursive_mutex mutex_;
   std::condition_variable_any wake_;
-  std::map<const void*, Entry> entries_;
+  std::map<grpc::ServerContextBase*, wire::Clock::time_point> due_;
   std::jthread thread_;
 };
 
