@@ -14,8 +14,10 @@ dependencies:
   - libgrpc>=1.83
   - libprotobuf
   - cli11
+  - fast_float
   - isa-l
   - libhwy
+  - liblzf
   - nlohmann_json
   - openssl
   - prometheus-cpp

@@ -2,10 +2,19 @@ find_package(yaml-cpp REQUIRED)
 # ISA-L, for a CRC-32 that keeps up with the page cache.
 find_path(ISAL_INCLUDE_DIR isa-l/crc.h REQUIRED)
 find_library(ISAL_LIBRARY isal REQUIRED)
+find_path(LZF_INCLUDE_DIR lzf.h PATH_SUFFIXES liblzf REQUIRED)
+find_library(LZF_LIBRARY lzf REQUIRED)
+find_path(FAST_FLOAT_INCLUDE_DIR fast_float/fast_float.h REQUIRED)
 
 pillarize_library(io
   src/autoware.cpp
-  src/cloud_file.cpp
+  src/clouds/bin.cpp
+  src/clouds/formats.cpp
+  src/clouds/lines.cpp
+  src/clouds/pcd.cpp
+  src/clouds/ply.cpp
+  src/clouds/records.cpp
+  src/clouds/width.cpp
   src/config.cpp
   src/file.cpp
   src/frame_file.cpp
@@ -13,13 +22,14 @@ pillarize_library(io
   src/npz.cpp
   src/openpcdet.cpp
   src/scene.cpp
-  src/width.cpp
   src/yaml.cpp
   src/zip.cpp)
-target_include_directories(pillarize_io SYSTEM PRIVATE ${ISAL_INCLUDE_DIR})
+target_include_directories(pillarize_io SYSTEM PRIVATE
+  ${FAST_FLOAT_INCLUDE_DIR} ${ISAL_INCLUDE_DIR} ${LZF_INCLUDE_DIR})
 # yaml-cpp's target gained its namespace in 0.8.
 set(yaml_target yaml-cpp)
 if(TARGET yaml-cpp::yaml-cpp)
   set(yaml_target yaml-cpp::yaml-cpp)
 endif()
-target_link_libraries(pillarize_io PUBLIC pillarize::kernels PRIVATE ${yaml_target} ${ISAL_LIBRARY})
+target_link_libraries(pillarize_io
+  PUBLIC pillarize::kernels PRIVATE ${yaml_target} ${ISAL_LIBRARY} ${LZF_LIBRARY})

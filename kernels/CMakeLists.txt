@@ -7,7 +7,7 @@ pillarize_library(kernels
   core/batch.cpp core/plan.cpp core/storage.cpp
   cpu/backend.cpp cpu/convert.cpp cpu/emit.cpp cpu/expand.cpp cpu/group.cpp cpu/scatter.cpp
   cpu/vector.cpp
-  spec/keys.cpp spec/presets.cpp spec/resolve.cpp)
+  api/columns.cpp spec/keys.cpp spec/presets.cpp spec/resolve.cpp)
 target_include_directories(pillarize_kernels PRIVATE .)
 target_link_libraries(pillarize_kernels PRIVATE hwy::hwy Threads::Threads)
 # SVE's vectors have no size, so they can be neither members nor operands of our shared formulas.

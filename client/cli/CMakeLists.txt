@@ -1,22 +1,14 @@
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(PCL 1.13 REQUIRED QUIET COMPONENTS common)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(cairo REQUIRED IMPORTED_TARGET cairo libpng)
-# Asking PCL's package for this component would also search for VTK, Qt and MPI.
-find_library(PCL_IO_FILE pcl_io HINTS ${PCL_LIBRARY_DIRS} REQUIRED)
 
-# What the program, its modules and the fuzzers share.
+# What the program and its modules share.
 add_library(pillarize_cli_parts STATIC
-  input/clouds.cpp
   input/frames.cpp
   input/search.cpp
-  input/sensor/lines.cpp
-  input/sensor/pcd.cpp
-  input/sensor/ply.cpp
-  input/sensor/sensor_file.cpp
   input/settings.cpp
   report/advice.cpp
   report/console.cpp
@@ -73,7 +65,6 @@ function(pillarize_module name)
   install(TARGETS ${target} DESTINATION ${CMAKE_INSTALL_LIBDIR}/pillarize COMPONENT cli)
 endfunction()
 
-pillarize_module(pcl_decoder SOURCES input/sensor/pcl_decoder.cpp LIBRARIES pcl_common ${PCL_IO_FILE})
 pillarize_module(picture
   SOURCES commands/view/drawing.cpp commands/view/picture.cpp LIBRARIES PkgConfig::cairo)
 pillarize_module(remote SOURCES commands/remote.cpp LIBRARIES pillarize::client)

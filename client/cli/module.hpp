@@ -2,7 +2,7 @@
 
 #include <string>
 
-// PCL, gRPC and Cairo take longer to load than a scan takes to convert, so the code that needs each
+// gRPC and Cairo take longer to load than a scan takes to convert, so the code that needs each
 // is a module, opened on first use.
 namespace pillarize::cli {
 

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "pillarize/error.hpp"
+#include "pillarize/inspect.hpp"
 #include "pillarize/limits.hpp"
 #include "pillarize/spec_keys.hpp"
 #include "pillarize/text.hpp"
@@ -43,10 +44,10 @@ void read_transfusion(const Section& model, Spec& spec) {
 void note_truncated_grid(Config& config) {
   const auto& range = *config.spec.range;
   for (std::size_t axis = 0; axis < 2; ++axis) {
-    const float cells = (static_cast<float>(range[axis + 3]) - static_cast<float>(range[axis])) /
-                        static_cast<float>((*config.spec.voxel_size)[axis]);
+    const auto [cells, rounded] =
+        axis_cells(range[axis], range[axis + 3], (*config.spec.voxel_size)[axis]);
     const bool sound = cells >= 1 && cells < limits::cells_per_axis;
-    if (!sound || std::trunc(cells) == std::round(cells)) continue;
+    if (!sound || std::trunc(cells) == rounded) continue;
     config.notes.push_back("the node truncates the grid to " +
                            std::to_string(static_cast<int>(cells)) + " cells in " + "xy"[axis] +
                            "; pillarize rounds it, as training does, unless grid_size is given");

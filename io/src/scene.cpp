@@ -13,7 +13,7 @@
 namespace pillarize::io {
 namespace {
 
-constexpr std::size_t most_points = 100'000'000;
+constexpr std::size_t max_scene_points = 100'000'000;
 constexpr int beams = 64;
 constexpr double degree = std::numbers::pi / 180;
 /// The sensor is at the origin, on a car's roof. Lengths are in metres.
@@ -183,8 +183,8 @@ std::array<std::vector<Point>, beams> turn(const Street& street, std::size_t ste
 }  // namespace
 
 std::vector<float> street_scene(const SceneOptions& options) {
-  if (options.points > most_points) {
-    throw InvalidArgument("a scene has at most " + std::to_string(most_points) + " points");
+  if (options.points > max_scene_points) {
+    throw InvalidArgument("a scene has at most " + std::to_string(max_scene_points) + " points");
   }
   Random random(options.seed);
   Street street;

@@ -11,8 +11,8 @@ namespace pillarize::io {
 namespace {
 
 /// Aliases can make a map merge itself, or a short list stand for a vast text.
-constexpr int deepest_merge = 16;
-constexpr std::size_t most_layers = 64;
+constexpr int max_merge_depth = 16;
+constexpr std::size_t max_layers = 64;
 constexpr std::size_t longest_scalar = 4096;
 constexpr std::size_t longest_list = 1024;
 
@@ -85,7 +85,7 @@ std::vector<std::pair<std::string, YAML::Node>> entries(const YAML::Node& map) {
 
 void Section::add_below(const YAML::Node& map, int depth) {
   if (!map.IsMap()) return;
-  if (depth > deepest_merge || layers_.size() == most_layers) {
+  if (depth > max_merge_depth || layers_.size() == max_layers) {
     throw InvalidArgument("too many maps are merged with '<<'");
   }
   layers_.push_back(map);

@@ -10,11 +10,10 @@
 #include "core/text.hpp"
 
 namespace pillarize {
+namespace {
 
-IndexSteps index_steps(const ResolvedSpec& spec, std::size_t axis, float value) {
+IndexSteps steps_on(const Grid& grid, std::size_t axis, float value) {
   if (axis > 2) refuse("axis: ", axis, " is not 0, 1 or 2");
-  const DefaultFloatMode mode;
-  const Grid grid = make_grid(spec);
   const Axis along = std::array{grid.x, grid.y, grid.z}[axis];
   const float cells = quotient(value, along.min, along.size);
   const bool unclipped = axis == 2 && !grid.clip_z;
@@ -24,6 +23,31 @@ IndexSteps index_steps(const ResolvedSpec& spec, std::size_t axis, float value) 
           .quotient = cells,
           .index = unclipped ? 0 : std::floor(cells),
           .inside = unclipped ? std::isfinite(value) : within(cells, 0.0F, along.cells)};
+}
+
+}  // namespace
+
+IndexSteps index_steps(const ResolvedSpec& spec, std::size_t axis, float value) {
+  const DefaultFloatMode mode;
+  return steps_on(make_grid(spec), axis, value);
+}
+
+std::vector<std::int32_t> cells_along(const ResolvedSpec& spec, std::size_t axis,
+                                      std::span<const float> values) {
+  const DefaultFloatMode mode;
+  const Grid grid = make_grid(spec);
+  std::vector<std::int32_t> cells(values.size());
+  std::ranges::transform(values, cells.begin(), [&](float value) {
+    const IndexSteps steps = steps_on(grid, axis, value);
+    return steps.inside ? static_cast<std::int32_t>(steps.index) : -1;
+  });
+  return cells;
+}
+
+AxisCells axis_cells(double min, double max, double size) {
+  const DefaultFloatMode mode;
+  const auto exact = quotient<float>(max, min, size);
+  return {exact, std::round(exact)};
 }
 
 std::vector<float> read_points(const ResolvedSpec& spec, const Cloud& cloud) {

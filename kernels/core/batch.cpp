@@ -7,6 +7,7 @@
 
 #include "core/float_mode.hpp"
 #include "core/text.hpp"
+#include "pillarize/columns.hpp"
 #include "pillarize/limits.hpp"
 
 static_assert(std::endian::native == std::endian::little);
@@ -68,31 +69,9 @@ void check_motion(const Cloud& cloud) {
   }
 }
 
-void check_unnamed(const ResolvedSpec& spec, std::size_t columns) {
-  if (std::ranges::find(spec.fields, time_lag) != spec.fields.end()) {
-    refuse("the spec has time_lag, which is never taken from unnamed columns (in its place KITTI ",
-           "has reflectance, nuScenes the ring); name the ", columns,
-           " columns with `columns` (--columns), as in x,y,z,intensity");
-  }
-  const auto is_filled = [&](const std::string& name) { return spec.fill.contains(name); };
-  if (columns > spec.fields.size() ||
-      !std::ranges::all_of(spec.fields | std::views::drop(columns), is_filled)) {
-    refuse("there are ", columns, " unnamed columns for the ", spec.fields.size(), " fields ",
-           join(spec.fields), "; name the columns with `columns` (--columns), or set `fields`");
-  }
-}
-
-const Field* find_field(const Cloud& cloud, const std::string& name) {
-  if (std::ranges::count(cloud.fields, name, &Field::name) > 1) {
-    refuse("several fields are named ", quote(name));
-  }
-  const auto found = std::ranges::find(cloud.fields, name, &Field::name);
-  return found == cloud.fields.end() ? nullptr : &*found;
-}
-
 FieldSource bind_field(const ResolvedSpec& spec, const Cloud& cloud, const std::string& name,
-                       const Field* field) {
-  if (field != nullptr) {
+                       const std::optional<Field>& field) {
+  if (field) {
     const auto scale = spec.scale.find(name);
     if (scale == spec.scale.end()) return {0, field->offset, field->type, Mode::copy};
     return {scale->second, field->offset, field->type, Mode::scale};
@@ -112,13 +91,14 @@ std::uint32_t bind_fields(const ResolvedSpec& spec, const Cloud& cloud,
                           std::vector<FieldSource>& fields) {
   if (cloud.fields.empty()) refuse("the cloud has no fields");
   const bool unnamed = std::ranges::all_of(cloud.fields, &std::string::empty, &Field::name);
-  if (unnamed) check_unnamed(spec, cloud.fields.size());
+  if (unnamed) unnamed_columns(spec, cloud.fields.size());
 
   const std::size_t count = spec.fields.size();
   for (std::size_t f = 0; f < count; ++f) {
-    const Field* column = f < cloud.fields.size() ? &cloud.fields[f] : nullptr;
     const std::string& name = spec.fields[f];
-    fields.push_back(bind_field(spec, cloud, name, unnamed ? column : find_field(cloud, name)));
+    const bool in_place = unnamed && f < cloud.fields.size();
+    fields.push_back(bind_field(spec, cloud, name,
+                                in_place ? cloud.fields[f] : find_field(spec, cloud.fields, name)));
   }
   const auto added = fields.end() - count;
   if (added != fields.begin() && std::equal(added, fields.end(), added - count)) {

@@ -5,8 +5,8 @@
 
 #include "core/channels.hpp"
 #include "core/float_mode.hpp"
-#include "core/grid.hpp"
 #include "core/text.hpp"
+#include "pillarize/inspect.hpp"
 #include "pillarize/limits.hpp"
 #include "pillarize/spec.hpp"
 #include "spec/presets.hpp"
@@ -49,23 +49,19 @@ void check_box(const ResolvedSpec& spec) {
   }
 }
 
-float exact_cells(const ResolvedSpec& spec, std::size_t axis) {
-  return quotient(static_cast<float>(spec.range[axis + 3]), static_cast<float>(spec.range[axis]),
-                  static_cast<float>(spec.voxel_size[axis]));
-}
-
 bool is_near_half(double cells) { return std::abs(cells - std::floor(cells) - 0.5) <= 0.001; }
 
 std::int64_t resolve_cells(const ResolvedSpec& spec, const std::optional<GridSize>& given,
                            std::size_t axis) {
-  const float cells = exact_cells(spec, axis);
+  const AxisCells found = axis_cells(spec.range[axis], spec.range[axis + 3], spec.voxel_size[axis]);
+  const float cells = found.exact;
   const auto finding = [&] {
     return concat("range and voxel_size give ", cells, " cells along ", axis_names[axis]);
   };
   if (!(cells <= limits::cells_per_axis)) {
     refuse(finding(), "; the limit is ", limits::cells_per_axis);
   }
-  const std::int64_t rounded = std::llround(cells);
+  const auto rounded = static_cast<std::int64_t>(found.rounded);
   if (given) {
     // Frameworks round, truncate or take the ceiling. Anything further off is a mistake.
     const std::int64_t size = (*given)[axis];

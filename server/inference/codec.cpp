@@ -5,6 +5,7 @@
 #include <ranges>
 #include <utility>
 
+#include "pillarize/columns.hpp"
 #include "pillarize/spec_keys.hpp"
 #include "pillarize/text.hpp"
 
@@ -110,16 +111,6 @@ ResolvedSpec spec_for(const Spec& stated, const std::vector<std::size_t>& output
   return spec;
 }
 
-std::vector<std::string> columns_for(const ResolvedSpec& spec, const Settings& settings) {
-  if (settings.columns) return *settings.columns;
-  if (std::ranges::count(spec.fields, "time_lag") == 0) return spec.fields;
-  throw InvalidArgument(
-      "the model has time_lag, which is never taken from unnamed columns (in its place KITTI has "
-      "reflectance, nuScenes the ring); name them with the request parameter 'columns', as in "
-      "x,y,z,intensity,ring or " +
-      join(spec.fields, ","));
-}
-
 /// The values of typed contents. They are taken as a blob, since they can pass max_header_bytes.
 wire::Piece typed_values(const wire::Piece& contents, const Allocator& staging) {
   const auto loose = std::make_shared<InferTensorContents>();
@@ -131,7 +122,9 @@ wire::Piece typed_values(const wire::Piece& contents, const Allocator& staging) 
   return runs.front().piece;
 }
 
-void check_input(const Input& input, const std::vector<std::string>& columns, std::size_t bytes) {
+/// Checks the input against the bytes that came, and returns the names of its columns.
+std::vector<std::string> check_input(const Input& input, const ResolvedSpec& spec,
+                                     const Settings& settings, std::size_t bytes) {
   if (input.name() != input_name) {
     throw InvalidArgument("there is no input '" + input.name() + "'; the input is 'points'");
   }
@@ -139,21 +132,24 @@ void check_input(const Input& input, const std::vector<std::string>& columns, st
     throw InvalidArgument("points has datatype '" + input.datatype() + "', but must be FP32");
   }
   const auto stated = [&] { return "points has shape [" + join(input.shape(), ",") + "]"; };
-  if (input.shape_size() != 2 || input.shape(0) < 0 || input.shape(1) != std::ssize(columns) ||
-      columns.empty()) {
-    throw InvalidArgument(stated() + ", but must be [-1," + std::to_string(columns.size()) +
-                          "] for " + join(columns, ",") +
-                          "; the parameter 'columns' names other columns");
+  if (input.shape_size() != 2 || input.shape(0) < 0 || input.shape(1) < 1) {
+    throw InvalidArgument(stated() + ", but must be [points,columns]");
+  }
+  const std::span<const std::string> columns =
+      settings.columns ? *settings.columns : unnamed_columns(spec, input.shape(1));
+  if (input.shape(1) != std::ssize(columns)) {
+    throw InvalidArgument(stated() + ", but the parameter 'columns' is " + join(columns, ","));
   }
   const std::size_t row = columns.size() * sizeof(float);
   if (bytes % row != 0 || std::cmp_not_equal(bytes / row, input.shape(0))) {
     throw InvalidArgument(stated() + ", at " + std::to_string(row) + " bytes a row, but " +
                           std::to_string(bytes) + " bytes came");
   }
+  return {columns.begin(), columns.end()};
 }
 
 /// `blobs` are the request's inputs and raw contents.
-Cloud cloud_of(std::vector<wire::Blob> blobs, const std::vector<std::string>& columns,
+Cloud cloud_of(std::vector<wire::Blob> blobs, const ResolvedSpec& spec, const Settings& settings,
                const Allocator& staging) {
   const auto is_input = [](const auto& blob) { return blob.field == Message::kInputsFieldNumber; };
   if (const auto inputs = std::ranges::count_if(blobs, is_input); inputs != 1) {
@@ -170,7 +166,7 @@ Cloud cloud_of(std::vector<wire::Blob> blobs, const std::vector<std::string>& co
 
   wire::Piece points = raw.empty() ? wire::Piece{} : raw.front().piece;
   if (!typed.empty()) points = typed_values(typed.front().piece, staging);
-  check_input(input, columns, points.bytes.size());
+  const auto columns = check_input(input, spec, settings, points.bytes.size());
   Cloud cloud = Cloud::packed(points.bytes, ScalarType::float32, columns);
   cloud.owner = points.owner;
   return cloud;
@@ -189,8 +185,7 @@ Inference decode(wire::Parts message, const Models& models, const Allocator& sta
   Wanted wanted{request.model_name(), request.id(), outputs_of(request)};
   DecodedRequest decoded{.spec = spec_for(merge(model, settings.spec), wanted.outputs),
                          .deadline = settings.deadline};
-  decoded.frames.emplace_back(
-      cloud_of(std::move(blobs), columns_for(decoded.spec, settings), staging));
+  decoded.frames.emplace_back(cloud_of(std::move(blobs), decoded.spec, settings, staging));
   return {std::move(decoded), std::move(wanted)};
 }
 

@@ -4,7 +4,7 @@
 set -euo pipefail
 build=$1
 work=$build/tests/builds/$2
-library_only=(-DPILLARIZE_{CUDA,IO,CLIENT,SERVER,CLI}=OFF)
+library_only=(-DPILLARIZE_{CUDA,IO,CLIENT,SERVER,CLI,PCL}=OFF)
 case $2 in
   installed)
     rm -rf "$work"

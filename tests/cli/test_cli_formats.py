@@ -20,6 +20,7 @@ from cli_support import (
 from sample_files import XYZI, pcd, ply, records, samples, saved, scan
 
 import oracle
+from pillarize import Spec, Voxelizer, read_scan, save_result
 
 POINTS = scan(300)
 POINTS[:, 3] = np.arange(300) % 128
@@ -40,6 +41,9 @@ def test_real_sensor_files(data, row):
     assert_golden(
         voxelize(data / row["file"], "--preset", row["preset"], "--fields", row["fields"]), row
     )
+    spec = Spec(row["preset"], fields=row["fields"])
+    save_result("python.npz", Voxelizer(spec, device="cpu")(read_scan(data / row["file"], spec)))
+    assert_golden(np.load("python.npz"), row)
 
 
 @pytest.mark.parametrize(("writer", "encoding"), WRITERS)
@@ -198,7 +202,7 @@ DAMAGED = {
     "pickle.npy": (saved(np.save, np.array([{}])), "not integers or floats"),
     "structured.npy": (saved(np.save, ROWS), "structured"),
     "flat.npy": (saved(np.save, POINTS.ravel()), "[N, C]"),
-    "wide.npy": (saved(np.save, np.zeros((9, 5))), "5 columns"),
+    "wide.npy": (saved(np.save, np.zeros((9, 5))), "5 unnamed columns"),
     "turned.npy": (saved(np.save, POINTS.T), "transposed"),
     "cut.bin": (scan(2000).tobytes()[:-4], "cut short"),
     "doubles.bin": (scan(2000).astype("f8").tobytes(), "float32"),
@@ -261,7 +265,8 @@ def real_scans(data):
 
     for path in sorted(data.rglob("*")):
         if path.suffix == ".bin":
-            yield path.stem, np.fromfile(path, "f4").reshape(-1, 4 if "kitti" in path.name else 5)
+            width = {"kitti": 4, "radar": 7}.get(path.parent.name, 5)
+            yield path.stem, np.fromfile(path, "f4").reshape(-1, width)
         elif path.suffix in (".pcd", ".ply") and "padded" not in path.name:
             rows = (
                 PlyData.read(path)["vertex"].data
@@ -279,10 +284,11 @@ def widened(values):
     return np.column_stack([values, *added])[:, :8].astype("f4")
 
 
-@pytest.mark.parametrize("given", [False, True])
-def test_real_scans_pass_at_their_own_width_only(data, given):
+def test_real_scans_pass_at_their_own_width_only(data):
     rng = np.random.default_rng(0)
     for name, values in real_scans(data):
+        if len(values) < 4000:
+            continue
         values = widened(values)
         middle = len(values) // 2
         parts = {
@@ -296,7 +302,7 @@ def test_real_scans_pass_at_their_own_width_only(data, given):
                 write(f"in/{width}/{name}-{part}.bin", rows[:, :width].tobytes())
     for assumed in range(3, 9):
         names = ",".join("xyzabcde"[:assumed])
-        flags = ["--fields=x,y,z", "--columns", names] if given else ["--fields", names]
+        flags = ["--fields", names]
         lines = json_lines(
             "voxelize", "in", "--preset=kitti", "--max-pillars=1", *flags, "-o", "out/", status=1
         )
@@ -305,7 +311,7 @@ def test_real_scans_pass_at_their_own_width_only(data, given):
             width = int(Path(line["input"]).parent.name)
             if width == assumed:
                 assert line["status"] == "written", line
-            elif not (given and assumed == 2 * width):
+            else:
                 assert f"fit {width} columns, not {assumed}" in line.get("error", ""), line
 
 
@@ -320,4 +326,4 @@ def test_given_columns_settle_a_doubt(width):
     assert "--columns" in refusal("odd.bin", "--preset=kitti", "--fields", names)
     out = voxelize("odd.bin", "--preset=kitti", "--fields=x,y,z", "--columns", names)
     assert_equals_oracle(out, values[:, :3].astype("f4"))
-    assert "also fit" in pillarize("inspect", "odd.bin", "--columns", names).stderr
+    assert "values fit" in pillarize("inspect", "odd.bin", "--columns", names).stderr

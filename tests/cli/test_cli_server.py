@@ -1,9 +1,11 @@
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
 import trustme
 from cli_support import (
+    PROGRAMS,
     assert_equals_oracle,
     assert_golden,
     golden_rows,
@@ -109,3 +111,14 @@ def test_mutual_tls(points, tls_flags):
         )
         pillarize("health", address, *identity)
         pillarize("health", address, *TRUST, status=1)
+
+
+def test_the_pcl_example_sends_a_pcd(points):
+    example = PROGRAMS.parent / "tests/bin/pcl_client"
+    if not example.exists():
+        pytest.skip("PCL was not found")
+    write("scan.pcd", pcd(records(points), "binary_compressed"))
+    with server() as address:
+        printed = subprocess.check_output([example, "scan.pcd", address], text=True)
+    sizes = voxelize("scan.pcd", "--preset=kitti")["num_points"]
+    assert printed == f"{sizes.sum()} points in {len(sizes)} pillars\n"

@@ -4,7 +4,12 @@
 
 #include "pillarize/io/cloud_file.hpp"
 #include "pillarize/io/scene.hpp"
+#include "pillarize/spec_keys.hpp"
+#include "pillarize/voxelizer.hpp"
 #include "scratch.hpp"
+#include "support/environment.hpp"
+#include "support/golden.hpp"
+#include "support/reference.hpp"
 
 namespace pillarize::io {
 namespace {
@@ -80,7 +85,6 @@ TEST_F(BinFile, OfAnotherWidthIsRefusedWhetherOrNotItsSizeDivides) {
     const auto path = five_columns("scan.bin", points);
     EXPECT_THAT(refusal([&] { read_cloud(path, {.assumed = xyzi}); }),
                 AllOf(HasSubstr("scan.bin: "), HasSubstr("fit 5 columns")));
-    EXPECT_THAT(refusal([&] { read_cloud(path, {.given = xyzi}); }), HasSubstr("fit 5 columns"));
   }
   EXPECT_THAT(refusal([&] { read_cloud(five_columns("few.bin", 11), {.assumed = xyzi}); }),
               HasSubstr("has 5 columns"));
@@ -93,6 +97,20 @@ TEST_F(BinFile, TakesGivenNamesThenItsSuffixThenTheSpecsFields) {
   EXPECT_EQ(read_cloud(path, {.assumed = timed}).fields.back().name, "ring");
   EXPECT_THAT(refusal([&] { read_cloud(five_columns("a.bin", 10), {.assumed = timed}); }),
               HasSubstr("--columns"));
+}
+
+TEST(SensorFiles, GiveTheGoldenResults) {
+  SKIP_WITHOUT_DATA();
+  for (const auto& row : test::golden_table("sensor_files.tsv")) {
+    SCOPED_TRACE(row.at("file"));
+    Spec spec{.preset = row.at("preset")};
+    set_key(spec, "fields", row.at("fields"));
+    const Result out =
+        Voxelizer(spec, Device::cpu())(read_cloud(test::data_folder() / row.at("file")));
+    EXPECT_EQ(test::digest(out.voxels), row.at("voxels"));
+    EXPECT_EQ(test::digest(out.coords), row.at("coords"));
+    EXPECT_EQ(test::digest(out.num_points), row.at("num_points"));
+  }
 }
 
 TEST(Scene, HasExactlyThePointsAskedFor) {

@@ -136,7 +136,7 @@ def test_columns_can_be_named(client):
 def test_an_unnamed_column_is_never_the_time_lag(client):
     code, text = refusal(client.infer, "autoware", [tensor(SCAN)])
     assert code == "INVALID_ARGUMENT"
-    assert "request parameter 'columns'" in text
+    assert "name the columns with `columns`" in text
 
 
 def test_an_empty_scan_has_no_pillars(client):
@@ -190,7 +190,7 @@ def test_a_wrong_model_gets_tritons_status(client, model, version, status, cause
 @pytest.mark.parametrize(
     ("cause", "change"),
     [
-        ("[20000,3], but must be [-1,4] for x,y,z,intensity", {"inputs": [tensor(SCAN[:, :3])]}),
+        ("3 unnamed columns for the 4 fields", {"inputs": [tensor(SCAN[:, :3])]}),
         ("shape [1,20000,4]", {"inputs": [tensor(SCAN[None])]}),
         ("'FP64', but must be FP32", {"inputs": [tensor(SCAN.astype(float))]}),
         ("no input 'cloud'", {"inputs": [tensor(SCAN, "cloud")]}),

@@ -34,20 +34,29 @@ float round_to_half(float value) {
   return std::copysign((size + large) - large, value);
 }
 
-/// What each port takes the floor of.
-std::array<double, ports.size()> quotients(const ResolvedSpec& spec, const std::vector<Axis>& axes,
-                                           std::size_t axis, float value) {
-  const Axis& along = axes[axis];
-  return {(value - spec.range[axis]) / spec.voxel_size[axis],
-          (value - along.min) * (1 / along.size), along.quotient(round_to_half(value))};
+/// x and y, and z if the spec clips it.
+std::size_t indexed_axes(const ResolvedSpec& spec) { return spec.clip_z ? 3 : 2; }
+
+double in_double(const ResolvedSpec& spec, std::size_t axis, float value) {
+  return (value - spec.range[axis]) / spec.voxel_size[axis];
+}
+
+float by_reciprocal(const ResolvedSpec& spec, std::size_t axis, float value) {
+  return (value - static_cast<float>(spec.range[axis])) *
+         (1 / static_cast<float>(spec.voxel_size[axis]));
+}
+
+/// A port's cell, or -1 off the grid.
+std::int32_t to_cell(double quotient, std::int64_t cells) {
+  return quotient >= 0 && quotient < cells ? static_cast<std::int32_t>(quotient) : -1;
 }
 
 /// One coordinate's way to its cell.
 struct Explanation {
   std::size_t axis;
-  Axis along;
   float value;
   IndexSteps steps;
+  /// What each port takes the floor of.
   std::array<double, ports.size()> quotients;
 };
 
@@ -63,21 +72,21 @@ std::string exact(float value) {
   return text;
 }
 
-std::string cell_in_words(double quotient, const Axis& along) {
-  if (along.cell(quotient) >= 0) return fmt::format("cell {}", along.cell(quotient));
+std::string cell_in_words(double quotient, std::int64_t cells) {
+  if (to_cell(quotient, cells) >= 0) return fmt::format("cell {}", to_cell(quotient, cells));
   return fmt::format("outside (index {})", std::floor(quotient));
 }
 
 void print_axis(const Explanation& found, const ResolvedSpec& spec) {
   const char name = "xyz"[found.axis];
-  const Axis& along = found.along;
+  const std::int64_t cells = spec.grid_size[found.axis];
   const IndexSteps& steps = found.steps;
   const auto step = [](const std::string& label, float value) {
     print_line(fmt::format("  {:<22} {:08x}  {}", label, std::bit_cast<std::uint32_t>(value),
                            exact(value)));
   };
   print_line(fmt::format("{} = {}: {} of {}", name, found.value,
-                         cell_in_words(steps.quotient, along), along.cells));
+                         cell_in_words(steps.quotient, cells), cells));
   step(fmt::format("{} as float32", name), found.value);
   step(fmt::format("min = {}", spec.range[found.axis]), steps.min);
   step(fmt::format("size = {}", spec.voxel_size[found.axis]), steps.size);
@@ -86,10 +95,10 @@ void print_axis(const Explanation& found, const ResolvedSpec& spec) {
   step("floor", steps.index);
   for (std::size_t i = 0; i < ports.size(); ++i) {
     const double theirs = found.quotients[i];
-    const bool differs = along.cell(theirs) != along.cell(steps.quotient);
+    const bool differs = to_cell(theirs, cells) != to_cell(steps.quotient, cells);
     print_line(fmt::format(
         "  {:<22} {}, from {}{}", fmt::format("a port {}", ports[i].words),
-        cell_in_words(theirs, along),
+        cell_in_words(theirs, cells),
         ports[i].key == "double" ? fmt::format("{}", theirs) : exact(static_cast<float>(theirs)),
         differs ? "  <- differs" : ""));
   }
@@ -105,7 +114,7 @@ void print_verdict(const std::vector<Explanation>& axes, const ResolvedSpec& spe
   const std::int64_t flat = (cell[2] * spec.grid_size[1] + cell[1]) * spec.grid_size[0] + cell[0];
   print_line(fmt::format("coords (z, y, x) = ({}, {}, {}), flat index {}{}", cell[2], cell[1],
                          cell[0], flat,
-                         axes.size() < indexed_axes(spec).size() ? ", for a z in layer 0" : ""));
+                         axes.size() < indexed_axes(spec) ? ", for a z in layer 0" : ""));
 }
 
 Json to_json(const Explanation& found) {
@@ -138,13 +147,15 @@ void explain_point(const ExplainOptions& options, const Settings& settings) {
   cloud.transform = settings.reading.transform;
   const Points point(spec, cloud);
 
-  const std::vector<Axis> axes = indexed_axes(spec);
   std::vector<Explanation> all;
   Json json;
-  for (std::size_t axis = 0; axis < std::min(given, axes.size()); ++axis) {
+  for (std::size_t axis = 0; axis < std::min(given, indexed_axes(spec)); ++axis) {
     const float value = point[0][axis];
-    all.push_back({axis, axes[axis], value, index_steps(spec, axis, value),
-                   quotients(spec, axes, axis, value)});
+    all.push_back({axis,
+                   value,
+                   index_steps(spec, axis, value),
+                   {in_double(spec, axis, value), by_reciprocal(spec, axis, value),
+                    index_steps(spec, axis, round_to_half(value)).quotient}});
     json[std::string(1, "xyz"[axis])] = to_json(all.back());
   }
   if (options.json) return print_line(to_line(json));
@@ -159,21 +170,29 @@ struct Moved {
 };
 
 std::array<Moved, ports.size()> find_moved(const ResolvedSpec& spec, const Survey& found) {
-  const std::vector<Axis> axes = indexed_axes(spec);
+  std::vector<std::vector<std::int32_t>> cells;
+  std::vector<std::vector<std::int32_t>> cells_in_half;
+  for (std::size_t axis = 0; axis < indexed_axes(spec); ++axis) {
+    std::vector<float> values = found.points.column(axis);
+    cells.push_back(cells_along(spec, axis, values));
+    std::ranges::transform(values, values.begin(), round_to_half);
+    cells_in_half.push_back(cells_along(spec, axis, values));
+  }
   std::array<Moved, ports.size()> moved{};
   for (std::size_t p = 0; p < found.points.size(); ++p) {
     const float* point = found.points[p];
     bool inside = true;
     std::array<bool, ports.size()> outside{};
     std::array<bool, ports.size()> differs{};
-    for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-      const std::int32_t ours = axes[axis].cell(axes[axis].quotient(point[axis]));
-      const auto theirs = quotients(spec, axes, axis, point[axis]);
+    for (std::size_t axis = 0; axis < cells.size(); ++axis) {
+      const std::int32_t ours = cells[axis][p];
+      const std::array theirs{to_cell(in_double(spec, axis, point[axis]), spec.grid_size[axis]),
+                              to_cell(by_reciprocal(spec, axis, point[axis]), spec.grid_size[axis]),
+                              cells_in_half[axis][p]};
       inside = inside && ours >= 0;
       for (std::size_t i = 0; i < ports.size(); ++i) {
-        const std::int32_t cell = axes[axis].cell(theirs[i]);
-        outside[i] = outside[i] || cell < 0;
-        differs[i] = differs[i] || cell != ours;
+        outside[i] = outside[i] || theirs[i] < 0;
+        differs[i] = differs[i] || theirs[i] != ours;
       }
     }
     // A point on the grid and in no cell was too close, and would be so in any port.

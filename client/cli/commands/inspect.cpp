@@ -48,13 +48,17 @@ struct Fit {
   /// Points in an occupied cell, before the caps.
   std::int32_t median_points = 0;
   std::int32_t p99_points = 0;
-  std::int32_t most_points = 0;
+  std::int32_t largest_cell = 0;
   std::vector<Advice> advice{};
 };
 
 CloudSummary summarize(const Cloud& cloud) {
   CloudSummary summary{static_cast<std::int64_t>(cloud.size()), cloud.time_lag, {}};
-  for (const Field& field : cloud.fields) summary.fields.push_back({field.name, field.type});
+  for (std::size_t i = 0; const Field& field : cloud.fields) {
+    const std::string unnamed = i < 3 ? std::string(1, "xyz"[i]) : fmt::format("column_{}", i + 1);
+    summary.fields.push_back({field.name.empty() ? unnamed : field.name, field.type});
+    ++i;
+  }
   std::array<double, 1024> buffer{};
   for (std::size_t first = 0; first < cloud.size(); first += buffer.size()) {
     const std::span values(buffer.data(), std::min(buffer.size(), cloud.size() - first));
@@ -82,14 +86,13 @@ Fit measure_fit(const Settings& settings, const Frame& frame) {
   Fit fit{.stats = found.stats,
           .pillars = found.pillars,
           .advice = advise(settings, frame, found.stats)};
-  const std::vector<Axis> axes = indexed_axes(spec);
-  for (std::size_t i = 0; i < found.points.size(); ++i) {
-    const float* point = found.points[i];
-    if (found.cell_of_point[i] >= 0 ||
-        !std::all_of(point, point + 3, [](float v) { return std::isfinite(v); }))
-      continue;
-    for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-      fit.outside[axis] += axes[axis].holds(point[axis]) ? 0 : 1;
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    const auto cells = cells_along(spec, axis, found.points.column(axis));
+    for (std::size_t i = 0; i < cells.size(); ++i) {
+      const float* point = found.points[i];
+      if (cells[i] < 0 && std::all_of(point, point + 3, [](float v) { return std::isfinite(v); })) {
+        ++fit.outside[axis];
+      }
     }
   }
   if (found.cells.empty()) return fit;
@@ -101,7 +104,7 @@ Fit measure_fit(const Settings& settings, const Frame& frame) {
   std::ranges::sort(sizes);
   fit.median_points = sizes[sizes.size() / 2];
   fit.p99_points = sizes[sizes.size() * 99 / 100];
-  fit.most_points = sizes.back();
+  fit.largest_cell = sizes.back();
   if (spec.max_points > 0)
     fit.fill = static_cast<double>(fit.stats.kept) / fit.pillars / spec.max_points;
   return fit;
@@ -127,7 +130,7 @@ Json to_json(const Fit& fit) {
           {"overflowing_pillars", fit.overflowing},
           {"fill", fit.fill},
           {"points_per_cell",
-           {{"median", fit.median_points}, {"p99", fit.p99_points}, {"max", fit.most_points}}},
+           {{"median", fit.median_points}, {"p99", fit.p99_points}, {"max", fit.largest_cell}}},
           {"hints", hints(fit.advice)}};
 }
 
@@ -167,7 +170,7 @@ void print_fit(const Fit& fit, const ResolvedSpec& spec) {
   print_line(
       fmt::format("  occupied cells: {}; points in one: median {}, 99th percentile {}, most {}",
                   grouped(stats.pillars_found), grouped(fit.median_points), grouped(fit.p99_points),
-                  grouped(fit.most_points)));
+                  grouped(fit.largest_cell)));
   if (spec.layout != Layout::dynamic) {
     print_line(fmt::format("  max_pillars {}: {} used, {} dropped", grouped(spec.max_pillars),
                            percent(fit.pillars, spec.max_pillars),
@@ -243,7 +246,7 @@ Exit run_inspect(const InspectOptions& options) {
   std::int64_t frames = 0;
   std::int64_t over_max_pillars = 0;
   std::int64_t over_max_points = 0;
-  std::int64_t most_cells = 0;
+  std::int64_t max_cells_found = 0;
   for (const fs::path& path : find_inputs(options.inputs)) {
     try {
       if (io::has_suffix(path, ".npz")) {
@@ -252,7 +255,7 @@ Exit run_inspect(const InspectOptions& options) {
         ++frames;
         over_max_pillars += fit->stats.over_max_pillars > 0 ? 1 : 0;
         over_max_points += fit->stats.over_max_points > 0 ? 1 : 0;
-        most_cells = std::max(most_cells, fit->stats.pillars_found);
+        max_cells_found = std::max(max_cells_found, fit->stats.pillars_found);
       }
     } catch (const InvalidArgument& error) {
       print_error(error.what());
@@ -263,7 +266,7 @@ Exit run_inspect(const InspectOptions& options) {
   if (frames > 1 && !options.json) {
     print_line(
         fmt::format("{}: max_pillars bites in {} (most occupied cells: {}), max_points in {}",
-                    counted(frames, "frame"), grouped(over_max_pillars), grouped(most_cells),
+                    counted(frames, "frame"), grouped(over_max_pillars), grouped(max_cells_found),
                     grouped(over_max_points)));
   }
   return status;

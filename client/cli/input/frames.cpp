@@ -5,11 +5,21 @@
 
 #include "pillarize/sweeps.hpp"
 #include "pillarize/voxelizer.hpp"
+#include "report/console.hpp"
 
 namespace pillarize::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+File read_cloud_file(const fs::path& path, const Allocator& allocator) {
+  if (std::error_code error; fs::is_regular_file(path, error)) io::check_cloud_suffix(path);
+  return {path, io::read_file(path, allocator)};
+}
+
+Cloud to_cloud(const File& file, const io::Columns& columns, const Allocator& allocator) {
+  return io::parse_cloud(file.bytes, file.path, columns, print_note, allocator);
+}
 
 /// The frame of the newest sweep, whatever order they were listed in.
 Frame gather_sweeps(const std::vector<Cloud>& clouds, const std::vector<io::CloudEntry>& entries) {
@@ -19,16 +29,9 @@ Frame gather_sweeps(const std::vector<Cloud>& clouds, const std::vector<io::Clou
       throw InvalidArgument("two sweeps have stamp_ns " + std::to_string(entries[i].stamp_ns));
     }
   }
-  const auto [now, newest] = *by_stamp.begin();
-  Frame frame(clouds[newest]);
-  by_stamp.erase(now);
-  // In pairs, since each push returns every sweep so far.
-  for (const auto& [stamp, i] : by_stamp) {
-    Sweeps pair(2);
-    pair.push(clouds[i], *entries[i].pose, stamp);
-    frame.clouds.push_back(pair.push(clouds[newest], *entries[newest].pose, now).clouds.back());
-  }
-  return frame;
+  std::vector<Sweep> sweeps;
+  for (const auto& [stamp, i] : by_stamp) sweeps.push_back({clouds[i], *entries[i].pose, stamp});
+  return merge_sweeps(sweeps);
 }
 
 Frame to_listed_frame(const Input& input, const Reading& reading) {
@@ -37,8 +40,7 @@ Frame to_listed_frame(const Input& input, const Reading& reading) {
     io::Columns columns = reading.columns;
     if (!entry.columns.empty()) columns.given = entry.columns;
     const File& file = input.files[clouds.size() + 1];
-    Cloud& cloud =
-        clouds.emplace_back(parse_cloud_file(file, columns, reading.fields, input.allocator));
+    Cloud& cloud = clouds.emplace_back(to_cloud(file, columns, input.allocator));
     cloud.transform = entry.transform;
     cloud.time_lag = entry.time_lag;
   }
@@ -53,7 +55,7 @@ bool is_frame_file(const fs::path& path) {
          io::has_suffix(path, ".frame.json");
 }
 
-bool is_input(const fs::path& path) { return is_cloud(path) || is_frame_file(path); }
+bool is_input(const fs::path& path) { return io::is_cloud_file(path) || is_frame_file(path); }
 
 Input read_input(const fs::path& path, const Allocator& allocator) {
   if (!is_frame_file(path))
@@ -70,10 +72,9 @@ Input read_input(const fs::path& path, const Allocator& allocator) {
 
 Frame to_frame(const Input& input, const Reading& reading) {
   const File& named = input.files.front();
-  Frame frame =
-      input.entries.empty()
-          ? Frame(parse_cloud_file(named, reading.columns, reading.fields, input.allocator))
-          : io::naming(named.path, [&] { return to_listed_frame(input, reading); });
+  Frame frame = input.entries.empty()
+                    ? Frame(to_cloud(named, reading.columns, input.allocator))
+                    : io::naming(named.path, [&] { return to_listed_frame(input, reading); });
   if (const auto& last = reading.transform) {
     for (Cloud& cloud : frame.clouds) {
       cloud.transform = cloud.transform ? compose(*last, *cloud.transform) : *last;

@@ -3,11 +3,15 @@
 #include <filesystem>
 #include <vector>
 
-#include "clouds.hpp"
 #include "pillarize/io/frame_file.hpp"
 #include "settings.hpp"
 
 namespace pillarize::cli {
+
+struct File {
+  std::filesystem::path path;
+  io::Bytes bytes;
+};
 
 /// The bytes of one frame: a point cloud, or a frame file and the clouds that it lists.
 struct Input {

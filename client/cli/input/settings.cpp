@@ -51,8 +51,8 @@ Settings settle(const SpecOptions& options) try {
                                      : io::naming(options.config, [&] { return resolve(spec); }),
       .reading = settle_reading(options),
       .top_intensity = config.top_intensity ? config.top_intensity : top_intensity(spec.preset)};
-  settings.reading.fields = settings.spec.fields;
-  settings.reading.columns.assumed = config.columns.empty() ? settings.spec.fields : config.columns;
+  settings.reading.columns.spec = settings.spec;
+  settings.reading.columns.assumed = config.columns;
   for (const std::string& note : config.notes) print_note(note);
   return settings;
 } catch (const InvalidArgument& error) {

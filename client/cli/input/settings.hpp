@@ -15,8 +15,6 @@ namespace pillarize::cli {
 /// How files become clouds.
 struct Reading {
   io::Columns columns{};
-  /// The fields wanted. Empty without a spec.
-  std::vector<std::string> fields{};
   /// Applied to every cloud, after any transform of its own.
   std::optional<Transform> transform{};
 };

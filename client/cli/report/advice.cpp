@@ -9,12 +9,13 @@
 #include <optional>
 
 #include "console.hpp"
+#include "pillarize/inspect.hpp"
 #include "survey.hpp"
 
 namespace pillarize::cli {
 namespace {
 
-/// Files give no padding between rows, so a longer step views every so many points.
+/// A view of a few hundred of each cloud's points, evenly spread. A file's rows have no padding.
 Frame thinned(Frame frame) {
   constexpr std::size_t wanted = 256;
   for (Cloud& cloud : frame.clouds) {
@@ -30,10 +31,8 @@ Frame thinned(Frame frame) {
 
 /// The finite values of one field, sorted.
 std::vector<float> sorted_column(const Points& points, std::size_t field) {
-  std::vector<float> values;
-  for (std::size_t i = 0; i < points.size(); ++i) {
-    if (std::isfinite(points[i][field])) values.push_back(points[i][field]);
-  }
+  std::vector<float> values = points.column(field);
+  std::erase_if(values, [](float value) { return !std::isfinite(value); });
   std::ranges::sort(values);
   return values;
 }
@@ -117,8 +116,8 @@ std::optional<Advice> intensity_scale(const Settings& settings, const Frame& fra
 }
 
 std::optional<Advice> missing_returns(const ResolvedSpec& spec, const Points& sample) {
-  const bool inside =
-      std::ranges::all_of(indexed_axes(spec), [](const Axis& axis) { return axis.holds(0); });
+  const bool inside = std::ranges::all_of(
+      std::array{0, 1, 2}, [&](int axis) { return index_steps(spec, axis, 0).inside; });
   if (!inside || spec.min_range > 0 || sample.size() < 100) return std::nullopt;
   std::size_t zeros = 0;
   for (std::size_t i = 0; i < sample.size(); ++i) {

@@ -24,13 +24,10 @@ Points::Points(const ResolvedSpec& spec, const Frame& frame) : width_(spec.field
   }
 }
 
-std::vector<Axis> indexed_axes(const ResolvedSpec& spec) {
-  std::vector<Axis> axes;
-  for (std::size_t axis = 0; axis < (spec.clip_z ? 3 : 2); ++axis) {
-    const IndexSteps steps = index_steps(spec, axis, 0);
-    axes.push_back({steps.min, steps.size, spec.grid_size[axis]});
-  }
-  return axes;
+std::vector<float> Points::column(std::size_t field) const {
+  std::vector<float> values(size());
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = (*this)[i][field];
+  return values;
 }
 
 Survey survey(const ResolvedSpec& spec, const Frame& frame) {

@@ -19,6 +19,7 @@ class Points {
   Points(const ResolvedSpec& spec, const Frame& frame);
 
   [[nodiscard]] std::size_t size() const { return values_.size() / width_; }
+  [[nodiscard]] std::vector<float> column(std::size_t field) const;
   const float* operator[](std::size_t point) const { return &values_[point * width_]; }
 
  private:
@@ -26,25 +27,7 @@ class Points {
   std::vector<float> values_;
 };
 
-/// One axis of the grid, for code that goes through many points.
-struct Axis {
-  /// As the contract rounds them.
-  float min;
-  float size;
-  std::int64_t cells;
-
-  [[nodiscard]] float quotient(float value) const { return (value - min) / size; }
-  /// -1 off the grid.
-  [[nodiscard]] std::int32_t cell(double quotient) const {
-    return quotient >= 0 && quotient < cells ? static_cast<std::int32_t>(quotient) : -1;
-  }
-  [[nodiscard]] bool holds(float value) const { return cell(quotient(value)) >= 0; }
-};
-
-/// x and y, and z if the spec clips it.
-std::vector<Axis> indexed_axes(const ResolvedSpec& spec);
-
-/// What becomes of each point and each occupied cell of a frame, by the library's own account.
+/// What becomes of each point and each occupied cell of a frame, as the library finds it.
 struct Survey {
   struct Cell {
     /// x, y, z.

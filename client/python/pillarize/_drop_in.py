@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from . import _native
 from .errors import InvalidArgument
 from .voxelizer import Voxelizer
 
@@ -13,11 +14,11 @@ def voxelizer(voxel_size: Any, bounds: Any, columns: int, **keys: Any) -> Voxeli
     size, limits = np.asarray(voxel_size, np.float32), np.asarray(bounds, np.float32)
     if size.shape != (3,) or limits.shape != (6,) or not (size > 0).all():
         raise InvalidArgument(f"expected 3 positive sizes and 6 bounds: {voxel_size}, {bounds}")
-    cells = ((limits[3:] - limits[:3]) / size).astype(np.float64)
+    cells = list(map(_native.axis_cells, limits[:3], limits[3:], size))
     return Voxelizer(
         range=bounds,
         voxel_size=voxel_size,
-        grid_size=np.floor(cells + 0.5).astype(np.int64),
+        grid_size=np.array(cells).astype(np.int64),
         fields=["x", "y", "z", *(f"column_{index}" for index in range(3, columns))],
         **keys,
     )

@@ -44,17 +44,32 @@ def read_scan(
     columns: Sequence[str] | None = None,
     contents: bytes | None = None,
 ) -> Cloud:
-    """Reads a float32 .bin or a .npy, or takes its `contents` if it has been read already.
+    """Reads a point cloud as the command does, or takes its `contents` if it has been read already.
 
-    Its columns are `columns`, or nuScenes' for a .pcd.bin, or those that `spec` expects. A scan
-    with another number of columns is refused, even if its size divides.
+    Columns without names are `columns`, or nuScenes' for a .pcd.bin, or those that `spec` expects.
+    The cloud's `points` are an [N, C] array, or a structured one if its fields differ in type.
     """
     spec = spec if isinstance(spec, Spec) else Spec(spec)
     data = None if contents is None else _native.view_tensor(np.frombuffer(contents, np.uint8))
-    points, names = _native.read_scan(path, data, to_names(columns), spec.columns or spec.fields)
-    array = np.asarray(points)
+    rows, fields, doubts = _native.read_scan(
+        path, data, to_names(columns), spec.columns, spec._stated
+    )
+    for doubt in doubts:
+        warnings.warn(os.fsdecode(doubt), stacklevel=2)
+    array = np.asarray(rows)
     array.flags.writeable = contents is None
-    return Cloud(array, names)
+    names = [name.decode(errors="replace") for name, _, _ in fields]
+    dtype = np.dtype(fields[0][2])
+    if (
+        all(kind == dtype for _, _, kind in fields)
+        and array.shape[1] == len(names) * dtype.itemsize
+    ):
+        return Cloud(array.view(dtype), names)
+    if len(set(names)) < len(names):
+        raise InvalidArgument(f"{os.fspath(path)}: several fields have one name, among {names}")
+    _, offsets, kinds = zip(*fields, strict=True)
+    layout: Any = {"names": names, "offsets": offsets, "formats": kinds, "itemsize": array.shape[1]}
+    return Cloud(array.view(np.dtype(layout))[:, 0])
 
 
 def save_result(path: Path, result: Result, source: str = "") -> None:

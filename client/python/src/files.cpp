@@ -21,23 +21,33 @@ nb::tuple load_config(const Path& path, bool training) {
   return nb::make_tuple(config.spec, config.columns, config.notes);
 }
 
-/// The points of a .bin or .npy as an [N, C] array, and the names of its columns.
+nb::bytes to_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
+
+/// The points as rows of bytes; each field's name, offset and type; and any warnings.
 nb::tuple read_scan(const Path& path, const std::optional<Tensor>& contents, const Names& given,
-                    const Names& assumed) {
-  const io::Columns columns{.given = given, .assumed = assumed};
+                    const Names& assumed, const Spec& spec) {
+  const io::Columns columns{given, assumed, resolve(spec)};
   const Pool pool = host_pool();
-  Cloud cloud = without_gil([&] {
+  Names doubts;
+  const Cloud cloud = without_gil([&] {
+    io::check_cloud_suffix(path);
     const io::Bytes file =
         contents ? io::Bytes{contents->bytes(), contents->owner} : io::read_file(path, pool);
-    return io::naming(path, [&] { return io::parse_cloud(file, path, columns); });
+    return io::parse_cloud(
+        file, path, columns, [&](const std::string& doubt) { doubts.push_back(doubt); }, pool);
   });
-  Names names;
-  for (const Field& field : cloud.fields) names.push_back(field.name);
-  const Tensor points{.data = const_cast<std::byte*>(cloud.data.data()),
-                      .type = cloud.fields.at(0).type,
-                      .shape = {static_cast<std::int64_t>(cloud.size()), std::ssize(names)},
-                      .owner = cloud.owner};
-  return nb::make_tuple(to_python(points), names);
+  nb::list fields;
+  for (const auto& [name, offset, type] : cloud.fields) {
+    fields.append(nb::make_tuple(to_bytes(name), offset, std::string(name_of(type))));
+  }
+  nb::list warnings;
+  for (const std::string& doubt : doubts) warnings.append(to_bytes(doubt));
+  const Tensor rows{.data = const_cast<std::byte*>(cloud.data.data()),
+                    .type = ScalarType::uint8,
+                    .shape = {static_cast<std::int64_t>(cloud.size()),
+                              static_cast<std::int64_t>(cloud.point_step)},
+                    .owner = cloud.owner};
+  return nb::make_tuple(to_python(rows), fields, warnings);
 }
 
 void write_result(const Path& path, const Spec& stated, const Tensors& tensors,
@@ -65,7 +75,7 @@ nb::object street_scene(std::uint64_t seed, std::size_t points) {
 void bind_files(nb::module_& module) {
   module.def("load_config", load_config);
   module.def("read_scan", read_scan, nb::arg("path"), nb::arg("contents").none(), nb::arg("given"),
-             nb::arg("assumed"));
+             nb::arg("assumed"), nb::arg("spec"));
   module.def("write_result", write_result);
   module.def("read_result", read_result);
   module.def("street_scene", street_scene);

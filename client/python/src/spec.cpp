@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.hpp"
+#include "pillarize/inspect.hpp"
 #include "pillarize/io/config.hpp"
 #include "pillarize/spec_keys.hpp"
 
@@ -50,6 +51,9 @@ void bind_spec(nb::module_& module) {
       .def("resolved_values", resolved_values)
       .def("resolved_yaml", [](const Spec& spec) { return io::to_yaml(resolve(spec)); });
   module.def("parse_spec", io::parse_spec);
+  module.def("axis_cells", [](double min, double max, double size) {
+    return axis_cells(min, max, size).rounded;
+  });
   module.def("preset_names", preset_names);
   module.def("key_names", [] {
     std::vector<std::string_view> names;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -23,6 +24,19 @@ struct IndexSteps {
 
 /// Works out one coordinate's cell. `axis` is 0, 1 or 2 for x, y or z.
 IndexSteps index_steps(const ResolvedSpec& spec, std::size_t axis, float value);
+
+/// The cell of each of many coordinates along one axis, or -1 off the grid.
+std::vector<std::int32_t> cells_along(const ResolvedSpec& spec, std::size_t axis,
+                                      std::span<const float> values);
+
+/// The cells between two bounds, by the contract's first rule.
+struct AxisCells {
+  /// fl(fl(max - min) / size).
+  float exact;
+  /// With a half rounded up.
+  float rounded;
+};
+AxisCells axis_cells(double min, double max, double size);
 
 /// A host cloud as the voxelizer sees it, [points, spec.fields]: transformed, scaled and filled.
 std::vector<float> read_points(const ResolvedSpec& spec, const Cloud& cloud);

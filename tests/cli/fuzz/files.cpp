@@ -7,8 +7,6 @@
 #include <map>
 #include <string>
 
-#include "input/sensor/sensor_file.hpp"
-#include "module.hpp"
 #include "pillarize/io/cloud_file.hpp"
 #include "pillarize/io/config.hpp"
 #include "pillarize/io/frame_file.hpp"
@@ -63,20 +61,14 @@ void config(const io::Bytes& file) {
 
 void frame(const io::Bytes& file) { require(!io::parse_frame_file(file.text()).empty()); }
 
-void decode_and_touch(const cli::SensorFile& file, const io::Bytes& bytes) {
-  const Cloud cloud = cli::to_cloud(file, bytes, Pool());
-  require(cloud.size() == file.points);
-  touch(cloud);
+Cloud parse(const io::Bytes& file, const char* name) {
+  return io::parse_cloud(file, name, {.assumed = {"x", "y", "z", "intensity"}}, {}, heap_block);
 }
 
-void pcd(const io::Bytes& file) { decode_and_touch(cli::check_pcd(file.text()), file); }
-void ply(const io::Bytes& file) { decode_and_touch(cli::check_ply(file.text()), file); }
+void pcd(const io::Bytes& file) { touch(parse(file, "scan.pcd")); }
+void ply(const io::Bytes& file) { touch(parse(file, "scan.ply")); }
 
 }  // namespace
-
-// The decoder is linked in, so that the sanitizers watch it.
-extern "C" const cli::PclDecoder pillarize_module;
-const void* cli::open_module(const std::string& /*name*/) { return &pillarize_module; }
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

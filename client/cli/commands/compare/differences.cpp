@@ -169,13 +169,13 @@ class Comparer {
       differ(found_.difference.empty() ? place() + first_value(a, b, *ours.points) : "");
   }
 
-  /// `b`, reordered so that each point of `a` faces its like, where it has one.
+  /// `b`, reordered so that each point of `a` is at the same place as its match, if any.
   [[nodiscard]] Values paired(const Values& a, const Values& b) const {
     const std::size_t width = spec_.channels.size();
     const auto slot = [&](const Values& all, std::size_t number) {
       return std::span(all).subspan(number * width, width);
     };
-    // Last first, so that the usual match, the earliest, leaves from the end.
+    // In reverse, since the earliest usually matches, and erasing the last is cheapest.
     std::vector<std::size_t> unpaired(a.size() / width);
     std::iota(unpaired.rbegin(), unpaired.rend(), 0);
     std::vector<std::size_t> alone;
@@ -224,7 +224,7 @@ class Comparer {
   const ResolvedSpec& spec_;
   Tolerance tolerance_;
   Comparison found_;
-  /// By frame. Each takes at least one point that overflowed.
+  /// For each frame. There can be no more of them than points that overflowed.
   std::map<std::int64_t, std::int64_t> excused_;
 };
 
@@ -256,18 +256,18 @@ std::string likely_cause(const Pillars& ours, const Pillars& theirs, const Resol
         agree({tolerance.absolute, true}) ? "" : fmt::format(" --tolerance {:g}", loose));
   }
   const std::size_t shared = shared_cells(ours, theirs, false);
-  const auto most = [&](std::size_t cells) { return cells * 10 > ours.rows.size() * 9; };
+  const auto nearly_all = [&](std::size_t cells) { return cells * 10 > ours.rows.size() * 9; };
   if (shared > 0 && (shared == ours.rows.size()) != (shared == theirs.rows.size())) {
     return "one side has only some of the other's cells: check --max-pillars, and any cropping in "
            "the loader";
   }
-  if (most(shared)) {
+  if (nearly_all(shared)) {
     return agree({HUGE_VAL, tolerance.any_order})
                ? "cells and counts agree, so check --layout, --scale and --dtype"
                : "most cells agree; pillarize explain shows which points other index arithmetic "
                  "moves";
   }
-  if (most(shared_cells(ours, theirs, true))) {
+  if (nearly_all(shared_cells(ours, theirs, true))) {
     return "the cells agree with x and z exchanged: check --coords-order";
   }
   return "few cells agree: check the range and voxel size, and any cropping in the loader";

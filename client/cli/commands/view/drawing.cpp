@@ -53,7 +53,7 @@ void Drawing::use(Colour colour) {
                        channel(colour, 0) / 255);
 }
 
-// There is a box for each point, and Cairo's own fill is made for a few large shapes.
+// Writes the pixels directly: Cairo's fill is too slow to call once for each point.
 void Drawing::fill(const Box& box, Colour colour) {
   cairo_surface_t* surface = cairo_get_target(cairo_.get());
   const auto covered = [](double from, double to, double limit) {
@@ -103,7 +103,7 @@ void Drawing::text(double x, double y, const std::string& words, const Lettering
   cairo_new_path(cairo);
 }
 
-// Cairo's own writer has no fast setting.
+// Uses libpng directly, since Cairo's PNG writer cannot trade compression for speed.
 std::string Drawing::png() const {
   cairo_surface_t* surface = cairo_get_target(cairo_.get());
   cairo_surface_flush(surface);

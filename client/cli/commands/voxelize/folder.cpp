@@ -23,8 +23,8 @@ using Status = Outcome::Status;
 
 fs::path stale_name(const fs::path& output) { return output.string() + ".stale"; }
 
-/// An output of other settings or points must not pass for this run's, and one mistyped flag must
-/// not destroy a data set's tensors. Returns what was done, for the end of a message.
+/// Renames an out-of-date output, so that it is neither used by mistake nor lost to a mistyped
+/// flag. Returns the end of an error message that says so.
 std::string set_aside(const fs::path& output) {
   std::error_code error;
   fs::rename(output, stale_name(output), error);
@@ -34,22 +34,22 @@ std::string set_aside(const fs::path& output) {
 
 /// Takes one file at a time from reading to writing. Several of them overlap those stages, and each
 /// keeps its file in its own core's cache.
-class Worker {
+class Converter {
  public:
-  Worker(const Settings& settings, const Engine& engine)
+  Converter(const Settings& settings, const Engine& engine)
       : settings_(settings),
         voxelize_(engine.make()),
         reading_line_(source_line(settings.reading)) {}
 
   /// Throws only what would fail every other file too, such as a lost server or device.
-  Outcome convert(const Job& job) {
-    Outcome outcome{.input = job.input, .output = job.output};
+  Outcome convert(const Conversion& conversion) {
+    Outcome outcome{.input = conversion.input, .output = conversion.output};
     bool stale = false;
     try {
-      const auto earlier = earlier_output(job);
+      const auto earlier = earlier_output(conversion);
       stale = earlier && (earlier->spec != settings_.spec.to_spec() ||
                           !earlier->source.starts_with(reading_line_));
-      const Input input = read_input(job.input, pool_);
+      const Input input = read_input(conversion.input, pool_);
       const std::string source = reading_line_ + source_line(input);
       stale =
           stale || (earlier && (earlier->source != source || earlier->result.stats.size() != 1));
@@ -61,26 +61,26 @@ class Worker {
     } catch (const InvalidArgument& error) {
       outcome.error = error.what();
     } catch (const ResourceExhausted& error) {
-      outcome.error = job.input.string() + ": " + error.what();
+      outcome.error = conversion.input.string() + ": " + error.what();
     } catch (const std::bad_alloc& error) {
-      outcome.error = job.input.string() + ": " + message_of(error);
+      outcome.error = conversion.input.string() + ": " + message_of(error);
     }
-    if (stale && outcome.status == Status::failed) outcome.error += set_aside(job.output);
+    if (stale && outcome.status == Status::failed) outcome.error += set_aside(conversion.output);
     return outcome;
   }
 
  private:
-  /// Our result at the job's output, if there is a sound one. A damaged one is there to be
+  /// Our result at the conversion's output, if there is a sound one. A damaged one is there to be
   /// replaced, but an archive of other arrays, such as labels kept beside the scans, is not.
-  [[nodiscard]] std::optional<io::StoredResult> earlier_output(const Job& job) const {
-    if (std::error_code error; !fs::exists(job.output, error)) return std::nullopt;
+  [[nodiscard]] std::optional<io::StoredResult> earlier_output(const Conversion& conversion) const {
+    if (std::error_code error; !fs::exists(conversion.output, error)) return std::nullopt;
     try {
-      const io::Arrays arrays = io::parse_npz(io::read_file(job.output, pool_));
+      const io::Arrays arrays = io::parse_npz(io::read_file(conversion.output, pool_));
       if (io::is_result(arrays)) return io::to_result(arrays);
     } catch (const InvalidArgument&) {
       return std::nullopt;
     }
-    throw InvalidArgument(job.input.string() + ": " + job.output.string() +
+    throw InvalidArgument(conversion.input.string() + ": " + conversion.output.string() +
                           " is there already, and is not pillarize's; choose another folder");
   }
 
@@ -162,26 +162,27 @@ class Tally {
 
 Exit convert_folder(const VoxelizeOptions& options, const Settings& settings,
                     const Engine& engine) {
-  const std::vector<Job> jobs = plan_outputs(options.inputs, options.output);
+  const std::vector<Conversion> conversions = plan_outputs(options.inputs, options.output);
   if (std::error_code error; !fs::create_directories(options.output, error) && error) {
     throw Error("cannot make " + options.output.string() + ": " + error.message());
   }
-  Tally tally(jobs.size(), options.json);
+  Tally tally(conversions.size(), options.json);
   std::atomic<std::size_t> next = 0;
   const auto work = [&] {
     try {
-      Worker worker(settings, engine);
-      for (std::size_t i = next++; i < jobs.size(); i = next++) tally.add(worker.convert(jobs[i]));
+      Converter converter(settings, engine);
+      for (std::size_t i = next++; i < conversions.size(); i = next++)
+        tally.add(converter.convert(conversions[i]));
     } catch (...) {
-      next = jobs.size();
+      next = conversions.size();
       throw;
     }
   };
   const std::size_t wanted =
       options.jobs > 0 ? options.jobs : std::clamp(std::thread::hardware_concurrency(), 2U, 8U);
-  std::vector<std::future<void>> workers(std::min(wanted, jobs.size()));
-  for (auto& worker : workers) worker = std::async(std::launch::async, work);
-  for (auto& worker : workers) worker.get();
+  std::vector<std::future<void>> threads(std::min(wanted, conversions.size()));
+  for (auto& thread : threads) thread = std::async(std::launch::async, work);
+  for (auto& thread : threads) thread.get();
   return tally.finish(options.output, engine);
 }
 

@@ -42,9 +42,9 @@ fs::path short_name(fs::path relative) {
 
 }  // namespace
 
-std::vector<Job> plan_outputs(const Paths& named, const fs::path& folder) {
+std::vector<Conversion> plan_outputs(const Paths& named, const fs::path& folder) {
   const fs::path root = common_folder(named);
-  std::vector<Job> jobs;
+  std::vector<Conversion> conversions;
   std::set<std::string> long_names;
   // Counted in lower case, for file systems that do not tell cases apart.
   std::map<std::string, int> claims;
@@ -52,14 +52,14 @@ std::vector<Job> plan_outputs(const Paths& named, const fs::path& folder) {
     fs::path relative = located(input).lexically_relative(root);
     if (!long_names.insert(relative.string() + ".npz").second) continue;
     ++claims[io::to_lower(short_name(relative))];
-    jobs.push_back({std::move(input), std::move(relative)});
+    conversions.push_back({std::move(input), std::move(relative)});
   }
-  for (Job& job : jobs) {
-    const fs::path name = short_name(job.output);
+  for (Conversion& conversion : conversions) {
+    const fs::path name = short_name(conversion.output);
     const bool taken = claims[io::to_lower(name)] > 1 || long_names.contains(name);
-    job.output = folder / (taken ? fs::path(job.output.string() + ".npz") : name);
+    conversion.output = folder / (taken ? fs::path(conversion.output.string() + ".npz") : name);
   }
-  return jobs;
+  return conversions;
 }
 
 }  // namespace pillarize::cli

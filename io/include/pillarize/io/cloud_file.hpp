@@ -1,36 +1,52 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "pillarize/cloud.hpp"
 #include "pillarize/io/file.hpp"
+#include "pillarize/spec.hpp"
 
+// Point clouds in files. docs/files.md describes the formats.
 namespace pillarize::io {
 
-/// How to name the columns of a .bin or .npy.
+/// How to name a file's columns. With no names from here or from the file, they stay unnamed.
 struct Columns {
-  /// The user's own names, which come first, and settle any doubt about a .bin's width.
+  /// The user's own names, which come first.
   std::vector<std::string> given{};
-  /// Otherwise a .pcd.bin has nuScenes' columns, and any other file has these: the spec's fields.
-  /// `time_lag` among them is an error, since files hold something else in its place.
+  /// The names to expect in a file that has none, if they are not the spec's.
   std::vector<std::string> assumed{};
+  /// The spec that the cloud is read for.
+  std::optional<ResolvedSpec> spec{};
 };
 
-/// Reads a headerless float32 .bin, or a .npy of shape [N, C] or [H, W, C]. The cloud has named
-/// fields and owns its points. A scan with another number of columns is refused, even if its size
-/// divides. Throws InvalidArgument, naming the file and the cause.
-Cloud read_cloud(const std::filesystem::path& path, const Columns& columns);
+/// Takes a sentence about something doubtful in a file that is read all the same.
+using Warn = std::function<void(const std::string&)>;
 
-/// The same, for a file already read. `path` only supplies the suffix, and errors do not name it.
-Cloud parse_cloud(const Bytes& file, const std::filesystem::path& path, const Columns& columns);
+/// Reads a cloud in the format that its suffix names. The cloud owns its points. Throws
+/// InvalidArgument, naming the file and the cause.
+Cloud read_cloud(const std::filesystem::path& path, const Columns& columns = {},
+                 const Warn& warn = {});
 
-inline constexpr std::size_t widest_detected = 8;
+/// The same, for a file already read. `allocator` holds any copy of the points.
+Cloud parse_cloud(const Bytes& file, const std::filesystem::path& path, const Columns& columns,
+                  const Warn& warn = {}, const Allocator& allocator = Pool());
 
-/// The number of columns, 3 to 8, that a real scan's values show, or 0 if they show none. A
-/// `stated` number stands unless the values clearly speak against it.
-std::size_t detect_width(std::span<const float> values, std::size_t stated = 0);
+/// Whether the name has the suffix of a format that is read.
+bool is_cloud_file(const std::filesystem::path& path);
+
+/// Throws InvalidArgument if it has not, saying which are read.
+void check_cloud_suffix(const std::filesystem::path& path);
+
+/// Checks host bytes that are only assumed to be rows of these float32 columns, as a .bin is
+/// checked. It samples a bounded number of values. Throws InvalidArgument, naming the likely cause.
+void check_rows(std::span<const std::byte> bytes, const std::vector<std::string>& columns);
+
+/// The number of columns that a real scan's values show, or 0 if they show none.
+std::size_t detect_width(std::span<const float> values);
 
 }  // namespace pillarize::io

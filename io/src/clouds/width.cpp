@@ -16,14 +16,13 @@ namespace pillarize::io {
 namespace {
 
 constexpr std::size_t narrowest = 3;
+constexpr std::size_t widest = 8;
 /// A multiple of every width, so that each sampled block starts at a point's first value.
 constexpr std::size_t block = 840;
-constexpr std::size_t most_blocks = 16;
-constexpr std::size_t fewest_blocks = 3;
+constexpr std::size_t max_blocks = 16;
+constexpr std::size_t min_blocks = 3;
 /// Below this many bits a value, the columns are all alike and show nothing.
 constexpr double least_information = 0.15;
-/// A stated width that falls short of the best by fewer bits than this is believed.
-constexpr double benefit_of_doubt = 0.25;
 /// Columns whose distributions are closer than this hold the same quantity.
 constexpr double alike = 0.3;
 
@@ -49,7 +48,7 @@ std::uint8_t kind_of(float value) {
 
 std::vector<std::uint8_t> sample_kinds(std::span<const float> values) {
   const std::size_t blocks = values.size() / block;
-  const std::size_t taken = std::min(blocks, most_blocks);
+  const std::size_t taken = std::min(blocks, max_blocks);
   std::vector<std::uint8_t> sample(taken * block);
   for (std::size_t i = 0; i < taken; ++i) {
     std::ranges::transform(values.subspan(i * blocks / taken * block, block), &sample[i * block],
@@ -123,21 +122,17 @@ bool doubled(std::span<const float> values, const std::vector<Histogram>& column
 
 }  // namespace
 
-std::size_t detect_width(std::span<const float> values, std::size_t stated) {
-  if (values.size() < fewest_blocks * block) return 0;
+std::size_t detect_width(std::span<const float> values) {
+  if (values.size() < min_blocks * block) return 0;
   const std::vector<std::uint8_t> sample = sample_kinds(values);
   std::vector<Histogram> best;
   double lowest = entropy(by_column(sample, 1)) - least_information;
-  for (std::size_t width = narrowest; width <= widest_detected; ++width) {
+  for (std::size_t width = narrowest; width <= widest; ++width) {
     std::vector<Histogram> columns = by_column(sample, width);
     if (const double bits = entropy(columns); bits < lowest) {
       lowest = bits;
       best = std::move(columns);
     }
-  }
-  if (stated >= narrowest && stated <= widest_detected &&
-      entropy(by_column(sample, stated)) < lowest + benefit_of_doubt) {
-    return stated;
   }
   return doubled(values, best) ? best.size() / 2 : best.size();
 }

@@ -4,12 +4,12 @@
 
 #include "pillarize/error.hpp"
 #include "pillarize/text.hpp"
-#include "sensor_file.hpp"
+#include "records.hpp"
 
-namespace pillarize::cli {
+namespace pillarize::io {
 namespace {
 
-using Encoding = SensorFile::Encoding;
+enum class Encoding : std::uint8_t { text, binary, compressed };
 
 struct Header {
   std::vector<std::string> names;
@@ -23,7 +23,7 @@ struct Header {
 };
 
 Encoding to_encoding(std::string_view word, const Lines& lines) {
-  const std::string name = io::to_lower(std::string(word));
+  const std::string name = to_lower(std::string(word));
   if (name == "ascii") return Encoding::text;
   if (name == "binary") return Encoding::binary;
   if (name == "binary_compressed") return Encoding::compressed;
@@ -33,7 +33,7 @@ Encoding to_encoding(std::string_view word, const Lines& lines) {
 Header read_header(Lines& lines) {
   Header header;
   for (auto words = lines.next(); !words.empty(); words = lines.next()) {
-    const std::string key = io::to_lower(std::string(words.front().substr(0, 16)));
+    const std::string key = to_lower(std::string(words.front().substr(0, 16)));
     if (key.starts_with('#') || key == "version" || key == "viewpoint") continue;
     const auto values = words.subspan(1);
     const auto one = [&] {
@@ -75,7 +75,7 @@ ScalarType to_type(const std::string& letter, std::size_t size, const std::strin
       {"u2", ScalarType::uint16}, {"i4", ScalarType::int32},  {"u4", ScalarType::uint32},
       {"i8", ScalarType::int64},  {"u8", ScalarType::uint64}, {"f4", ScalarType::float32},
       {"f8", ScalarType::float64}};
-  const auto found = types.find(io::to_lower(letter) + std::to_string(size));
+  const auto found = types.find(to_lower(letter) + std::to_string(size));
   if (found != types.end()) return found->second;
   throw InvalidArgument("field " + quote(field) + " has TYPE " + quote(letter) + " and SIZE " +
                         std::to_string(size) + ", which PCD does not define");
@@ -92,22 +92,22 @@ void complete(std::vector<Value>& values, const std::string& key, std::size_t fi
   }
 }
 
-std::vector<SensorField> to_fields(Header header) {
+std::vector<StoredField> to_fields(Header header) {
   const std::size_t count = header.names.size();
-  if (count > max_sensor_fields) {
-    throw InvalidArgument("it has over " + std::to_string(max_sensor_fields) + " fields");
+  if (count > max_stored_fields) {
+    throw InvalidArgument("it has over " + std::to_string(max_stored_fields) + " fields");
   }
   complete<std::string>(header.types, "TYPE", count, "F");
   complete<std::size_t>(header.sizes, "SIZE", count, 4);
   complete<std::size_t>(header.counts, "COUNT", count, 1);
-  std::vector<SensorField> fields;
+  std::vector<StoredField> fields;
   for (std::size_t i = 0; i < count; ++i) {
     if (header.counts[i] == 0) continue;
     const std::string& name = header.names[i];
     fields.push_back(
         {name, to_type(header.types[i], header.sizes[i], name), header.counts[i], name == "_"});
   }
-  if (std::ranges::none_of(fields, &SensorField::usable)) {
+  if (std::ranges::none_of(fields, &StoredField::usable)) {
     throw InvalidArgument("the header has no FIELDS with a COUNT of 1");
   }
   return fields;
@@ -126,19 +126,13 @@ std::size_t count_points(const Header& header) {
 
 }  // namespace
 
-SensorFile check_pcd(std::string_view bytes) {
-  Lines lines = Lines::of_file(bytes);
+Cloud read_pcd(const CloudFile& file) {
+  Lines lines = Lines::of_file(file.bytes.text());
   const Header header = read_header(lines);
-  SensorFile file{
-      .encoding = header.encoding, .fields = to_fields(header), .points = count_points(header)};
-  if (file.encoding == Encoding::text) {
-    file.take_text(lines);
-  } else if (file.encoding == Encoding::binary) {
-    file.take_binary(lines.rest());
-  } else {
-    file.take_compressed(lines.rest());
-  }
-  return file;
+  const Records records{to_fields(header), count_points(header)};
+  if (header.encoding == Encoding::text) return read_text(file, records, lines);
+  if (header.encoding == Encoding::binary) return read_binary(file, records, lines.rest());
+  return read_compressed(file, records, lines.rest());
 }
 
-}  // namespace pillarize::cli
+}  // namespace pillarize::io

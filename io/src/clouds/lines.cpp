@@ -6,19 +6,22 @@
 #include "pillarize/error.hpp"
 #include "pillarize/text.hpp"
 
-namespace pillarize::cli {
+namespace pillarize::io {
 namespace {
 
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 constexpr std::size_t max_words = std::size_t{1} << 16U;
 
-/// As PCL tells words apart.
-bool is_space(char letter) { return letter == ' ' || letter == '\t' || letter == '\r'; }
-
 }  // namespace
 
+std::string_view take_word(std::string_view& text) {
+  skip_spaces(text);
+  const std::string_view word(text.begin(), std::ranges::find_if(text, is_space));
+  text.remove_prefix(word.size());
+  return word;
+}
+
 Lines Lines::of_file(std::string_view bytes) {
-  if (bytes.empty()) throw InvalidArgument("the file is empty");
   if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
     throw InvalidArgument("it is UTF-16 text; save it as ASCII or UTF-8");
   }
@@ -40,15 +43,11 @@ std::string_view Lines::next_line() {
   return line;
 }
 
-std::span<const std::string_view> Lines::next() {
+std::span<const std::string_view> Lines::words_of(std::string_view line) {
   words_.clear();
-  const std::string_view line = next_line();
-  for (std::size_t end = 0; end < line.size();) {
+  while (!line.empty()) {
     if (words_.size() == max_words) fail("is too long for this format");
-    while (is_space(line[end])) ++end;
-    const std::size_t start = end;
-    while (end < line.size() && !is_space(line[end])) ++end;
-    words_.push_back(line.substr(start, end - start));
+    words_.push_back(take_word(line));
   }
   return words_;
 }
@@ -64,4 +63,4 @@ std::size_t Lines::count(std::string_view word) const {
   return *value;
 }
 
-}  // namespace pillarize::cli
+}  // namespace pillarize::io

@@ -2,13 +2,14 @@
 #include <array>
 
 #include "pillarize/error.hpp"
+#include "pillarize/ros.hpp"
 #include "pillarize/text.hpp"
-#include "sensor_file.hpp"
+#include "records.hpp"
 
-namespace pillarize::cli {
+namespace pillarize::io {
 namespace {
 
-using Encoding = SensorFile::Encoding;
+enum class Encoding : std::uint8_t { text, binary, big_endian };
 using Words = std::span<const std::string_view>;
 
 /// Each type also goes by NumPy's name for it.
@@ -24,8 +25,7 @@ constexpr std::array<std::pair<std::string_view, ScalarType>, 8> types{{
 }};
 
 struct Element {
-  /// Its count and properties.
-  SensorFile content;
+  Records content;
   bool has_list = false;
 };
 
@@ -51,7 +51,7 @@ void add_property(Words words, const Lines& lines, Element& element) {
     return words[1] == each.first || words[1] == name_of(each.second);
   });
   if (type == types.end()) lines.fail("has the unknown type " + quote(words[1]));
-  if (element.content.fields.size() == max_sensor_fields) lines.fail("has a property too many");
+  if (element.content.fields.size() == max_stored_fields) lines.fail("has a property too many");
   element.content.fields.push_back({join(words.subspan(2), "_"), type->second});
 }
 
@@ -89,14 +89,13 @@ Header read_header(Lines& lines) {
 
 }  // namespace
 
-SensorFile check_ply(std::string_view bytes) {
-  Lines lines = Lines::of_file(bytes);
+Cloud read_ply(const CloudFile& file) {
+  Lines lines = Lines::of_file(file.bytes.text());
   Header header = read_header(lines);
   const bool text = header.encoding == Encoding::text;
   if (header.elements.back().has_list) throw InvalidArgument("its vertices have a list property");
-  SensorFile file = std::move(header.elements.back().content);
-  if (file.fields.empty()) throw InvalidArgument("its vertices have no properties");
-  file.encoding = header.encoding;
+  Records vertices = std::move(header.elements.back().content);
+  if (vertices.fields.empty()) throw InvalidArgument("its vertices have no properties");
   header.elements.pop_back();
 
   std::string_view body = lines.rest();
@@ -109,12 +108,8 @@ SensorFile check_ply(std::string_view bytes) {
       body.remove_prefix(std::min(body.size(), before.points * before.point_step()));
     }
   }
-  if (text) {
-    file.take_text(lines);
-  } else {
-    file.take_binary(body);
-  }
-  return file;
+  const Cloud cloud = text ? read_text(file, vertices, lines) : read_binary(file, vertices, body);
+  return header.encoding == Encoding::big_endian ? swap_bytes(cloud) : cloud;
 }
 
-}  // namespace pillarize::cli
+}  // namespace pillarize::io

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "pillarize/io/cloud_file.hpp"
+
+namespace pillarize::io {
+
+/// A file that is not empty, and how to read it.
+struct CloudFile {
+  const Bytes& bytes;
+  const std::vector<std::string>& given;
+  /// Its `fields` are the columns to expect, and are empty if nothing is known.
+  const ResolvedSpec& spec;
+  const Warn& warn;
+  const Allocator& allocator;
+};
+
+/// Each gives the file's own names for its fields, or empty ones. They throw InvalidArgument.
+Cloud read_bin(const CloudFile& file);
+Cloud read_array(const CloudFile& file);
+Cloud read_pcd(const CloudFile& file);
+Cloud read_ply(const CloudFile& file);
+
+}  // namespace pillarize::io

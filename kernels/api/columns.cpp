@@ -1,0 +1,61 @@
+#include "pillarize/columns.hpp"
+
+#include <algorithm>
+
+#include "core/text.hpp"
+
+namespace pillarize {
+namespace {
+
+bool equal_in_any_case(std::string_view a, std::string_view b) {
+  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+  return std::ranges::equal(a, b, {}, lower, lower);
+}
+
+template <typename Matches>
+std::optional<Field> only_field(std::span<const Field> fields, std::string_view name,
+                                const Matches& matches) {
+  const auto found = std::ranges::find_if(fields, matches, &Field::name);
+  if (found == fields.end()) return std::nullopt;
+  if (std::ranges::any_of(found + 1, fields.end(), matches, &Field::name)) {
+    refuse("several fields are named ", quote(name));
+  }
+  return *found;
+}
+
+}  // namespace
+
+std::vector<std::size_t> unnamed_widths(const ResolvedSpec& spec) {
+  std::vector<std::size_t> widths{spec.fields.size()};
+  while (widths.back() > 0 && spec.fill.contains(spec.fields[widths.back() - 1])) {
+    widths.push_back(widths.back() - 1);
+  }
+  return widths;
+}
+
+std::span<const std::string> unnamed_columns(const ResolvedSpec& spec, std::size_t count) {
+  const std::span fields = spec.fields;
+  if (std::ranges::count(fields, "time_lag") > 0) {
+    refuse("the spec has time_lag, which is never taken from unnamed columns (in its place KITTI ",
+           "has reflectance, nuScenes the ring); name the columns with `columns` (--columns), as ",
+           "in x,y,z,intensity");
+  }
+  if (count != fields.size() && std::ranges::count(unnamed_widths(spec), count) == 0) {
+    refuse("there are ", count, " unnamed columns for the ", fields.size(), " fields ",
+           join(fields), "; name the columns with `columns` (--columns), or set `fields`");
+  }
+  return fields.first(count);
+}
+
+std::optional<Field> find_field(const ResolvedSpec& spec, std::span<const Field> fields,
+                                std::string_view name) {
+  if (auto exact = only_field(fields, name, [&](auto& own) { return own == name; })) return exact;
+  return only_field(fields, name, [&](std::string_view own) {
+    constexpr std::string_view prefix = "scalar_";
+    const bool prefixed = equal_in_any_case(own.substr(0, prefix.size()), prefix);
+    return equal_in_any_case(own.substr(prefixed ? prefix.size() : 0), name) &&
+           std::ranges::count(spec.fields, own) == 0;
+  });
+}
+
+}  // namespace pillarize

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pillarize/cloud.hpp"
+#include "pillarize/spec.hpp"
+
+// How a cloud's fields are matched with a spec's, whether they come from an array, a file or a
+// request.
+namespace pillarize {
+
+/// How many columns a cloud without names may have, the likeliest first: one for each of the spec's
+/// fields, or fewer if `fill` covers the rest.
+std::vector<std::size_t> unnamed_widths(const ResolvedSpec& spec);
+
+/// The names of `count` columns that have none: the spec's first fields. Throws InvalidArgument if
+/// they are too many or too few, or if the spec has `time_lag`.
+std::span<const std::string> unnamed_columns(const ResolvedSpec& spec, std::size_t count);
+
+/// The cloud's field for one of the spec's: that of the same name, or else one that the spec does
+/// not name and that differs only in case or by CloudCompare's "scalar_" prefix. Throws
+/// InvalidArgument if several match equally well.
+std::optional<Field> find_field(const ResolvedSpec& spec, std::span<const Field> fields,
+                                std::string_view name);
+
+}  // namespace pillarize
