@@ -19,20 +19,9 @@ using Shape = std::vector<std::int64_t>;
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::size_t max_dimensions = 64;
 
-constexpr std::array<std::pair<std::string_view, ScalarType>, 12> type_codes{{
-    {"i1", ScalarType::int8},
-    {"u1", ScalarType::uint8},
-    {"i2", ScalarType::int16},
-    {"u2", ScalarType::uint16},
-    {"i4", ScalarType::int32},
-    {"u4", ScalarType::uint32},
-    {"i8", ScalarType::int64},
-    {"u8", ScalarType::uint64},
-    {"f2", ScalarType::float16},
-    {"f4", ScalarType::float32},
-    {"f8", ScalarType::float64},
-    {"b1", ScalarType::uint8},
-}};
+/// In the order of ScalarType.
+constexpr std::array<std::string_view, 11> type_codes{"i1", "u1", "i2", "u2", "i4", "u4",
+                                                      "f4", "f8", "i8", "u8", "f2"};
 
 struct Header {
   ScalarType type = ScalarType::uint8;
@@ -87,11 +76,11 @@ Header parse_header(std::string_view dict) {
     if (!length) damaged("descr");
     return {.shape = {*length}};
   }
-  const auto* known = std::ranges::find(type_codes, code, [](auto& pair) { return pair.first; });
-  if (known == type_codes.end()) {
+  const auto type = type_of_code(code == "b1" ? "u1" : code);
+  if (!type) {
     throw NotNumeric("its elements, of type " + quote(code) + ", are not integers or floats");
   }
-  header.type = known->second;
+  header.type = *type;
   if (header.shape.empty()) header.shape = {1};
   return header;
 }
@@ -144,10 +133,13 @@ Bytes plain_elements(const Header& header, Bytes elements) {
 }  // namespace
 
 std::string npy_type(ScalarType type) {
-  const std::string order = size_of(type) == 1 ? "|" : "<";
-  return order + std::string(std::ranges::find(type_codes, type, [](auto& pair) {
-                               return pair.second;
-                             })->first);
+  return (size_of(type) == 1 ? "|" : "<") + to_text(type_codes[static_cast<int>(type) - 1]);
+}
+
+std::optional<ScalarType> type_of_code(std::string_view code) {
+  const auto* found = std::ranges::find(type_codes, code);
+  if (found == type_codes.end()) return std::nullopt;
+  return static_cast<ScalarType>(found - type_codes.begin() + 1);
 }
 
 std::string npy_header(std::string_view type, std::span<const std::int64_t> shape) {

@@ -17,10 +17,6 @@ File read_cloud_file(const fs::path& path, const Allocator& allocator) {
   return {path, io::read_file(path, allocator)};
 }
 
-Cloud to_cloud(const File& file, const io::Columns& columns, const Allocator& allocator) {
-  return io::parse_cloud(file.bytes, file.path, columns, print_note, allocator);
-}
-
 /// The frame of the newest sweep, whatever order they were listed in.
 Frame gather_sweeps(const std::vector<Cloud>& clouds, const std::vector<io::CloudEntry>& entries) {
   std::map<std::int64_t, std::size_t, std::greater<>> by_stamp;
@@ -34,18 +30,22 @@ Frame gather_sweeps(const std::vector<Cloud>& clouds, const std::vector<io::Clou
   return merge_sweeps(sweeps);
 }
 
-Frame to_listed_frame(const Input& input, const Reading& reading) {
-  std::vector<Cloud> clouds;
-  for (const io::CloudEntry& entry : input.entries) {
-    io::Columns columns = reading.columns;
-    if (!entry.columns.empty()) columns.given = entry.columns;
-    const File& file = input.files[clouds.size() + 1];
-    Cloud& cloud = clouds.emplace_back(to_cloud(file, columns, input.allocator));
-    cloud.transform = entry.transform;
-    cloud.time_lag = entry.time_lag;
-  }
-  return input.entries.front().pose ? gather_sweeps(clouds, input.entries)
-                                    : Frame(std::move(clouds));
+Frame to_clouds(const Input& input, const Reading& reading) {
+  const auto parse = [&](const File& file, const io::Columns& columns) {
+    return io::parse_cloud(file.bytes, file.path, columns, print_note, input.allocator);
+  };
+  if (input.entries.empty()) return parse(input.files.front(), reading.columns);
+  return io::naming(input.files.front().path, [&] {
+    std::vector<Cloud> clouds;
+    for (const io::CloudEntry& entry : input.entries) {
+      io::Columns columns = reading.columns;
+      if (!entry.columns.empty()) columns.given = entry.columns;
+      Cloud& cloud = clouds.emplace_back(parse(input.files[clouds.size() + 1], columns));
+      cloud.transform = entry.transform;
+      cloud.time_lag = entry.time_lag;
+    }
+    return input.entries.front().pose ? gather_sweeps(clouds, input.entries) : Frame(clouds);
+  });
 }
 
 }  // namespace
@@ -71,10 +71,7 @@ Input read_input(const fs::path& path, const Allocator& allocator) {
 }
 
 Frame to_frame(const Input& input, const Reading& reading) {
-  const File& named = input.files.front();
-  Frame frame = input.entries.empty()
-                    ? Frame(to_cloud(named, reading.columns, input.allocator))
-                    : io::naming(named.path, [&] { return to_listed_frame(input, reading); });
+  Frame frame = to_clouds(input, reading);
   if (const auto& last = reading.transform) {
     for (Cloud& cloud : frame.clouds) {
       cloud.transform = cloud.transform ? compose(*last, *cloud.transform) : *last;

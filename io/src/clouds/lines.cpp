@@ -12,14 +12,9 @@ namespace {
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 constexpr std::size_t max_words = std::size_t{1} << 16U;
 
-}  // namespace
+bool is_space(char letter) { return letter == ' ' || letter == '\t' || letter == '\r'; }
 
-std::string_view take_word(std::string_view& text) {
-  skip_spaces(text);
-  const std::string_view word(text.begin(), std::ranges::find_if(text, is_space));
-  text.remove_prefix(word.size());
-  return word;
-}
+}  // namespace
 
 Lines Lines::of_file(std::string_view bytes) {
   if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
@@ -43,11 +38,15 @@ std::string_view Lines::next_line() {
   return line;
 }
 
-std::span<const std::string_view> Lines::words_of(std::string_view line) {
+std::span<const std::string_view> Lines::next() {
   words_.clear();
-  while (!line.empty()) {
+  const std::string_view line = next_line();
+  for (const char* at = line.begin(); at != line.end();) {
     if (words_.size() == max_words) fail("is too long for this format");
-    words_.push_back(take_word(line));
+    while (is_space(*at)) ++at;
+    const char* start = at;
+    while (at != line.end() && !is_space(*at)) ++at;
+    words_.emplace_back(start, at);
   }
   return words_;
 }

@@ -1,21 +1,32 @@
 #pragma once
 
+#include <fast_float/fast_float.h>
+
 #include <cstddef>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "pillarize/text.hpp"
+
 namespace pillarize::io {
 
-inline bool is_space(char letter) { return letter == ' ' || letter == '\t' || letter == '\r'; }
-
-inline void skip_spaces(std::string_view& text) {
-  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+/// The number that is all of `word`, in any locale. It is to_number(), but faster.
+template <typename Number>
+std::optional<Number> parse_number(std::string_view word, char decimal_mark = '.') {
+  if constexpr (std::is_integral_v<Number>) {
+    return to_number<Number>(word);
+  } else {
+    if (word.starts_with('+') && !word.starts_with("+-")) word.remove_prefix(1);
+    Number value = 0;
+    const auto [stop, error] = fast_float::from_chars_advanced(
+        word.begin(), word.end(), value,
+        fast_float::parse_options(fast_float::chars_format::general, decimal_mark));
+    if (error == std::errc::invalid_argument || stop != word.end()) return std::nullopt;
+    return value;
+  }
 }
-
-/// Takes the next word from `text`. It is empty if there is none.
-std::string_view take_word(std::string_view& text);
 
 /// Takes a file apart line by line, into words.
 class Lines {
@@ -27,9 +38,8 @@ class Lines {
   /// The next line that is not blank, without the spaces and control characters at its end, such as
   /// the zeros or the Ctrl-Z after a last line. Empty at the end of the file.
   std::string_view next_line();
-  /// The words of a line, until the next call.
-  std::span<const std::string_view> words_of(std::string_view line);
-  std::span<const std::string_view> next() { return words_of(next_line()); }
+  /// The words of that line, until the next call.
+  std::span<const std::string_view> next();
   /// All that follows the last line read.
   [[nodiscard]] std::string_view rest() const { return rest_; }
   /// Throws InvalidArgument: "line N" and `problem`.

@@ -1,15 +1,13 @@
 #include <algorithm>
-#include <map>
 #include <optional>
 
+#include "../npy_header.hpp"
 #include "pillarize/error.hpp"
 #include "pillarize/text.hpp"
 #include "records.hpp"
 
 namespace pillarize::io {
 namespace {
-
-enum class Encoding : std::uint8_t { text, binary, compressed };
 
 struct Header {
   std::vector<std::string> names;
@@ -19,16 +17,8 @@ struct Header {
   std::size_t width = 0;
   std::size_t height = 1;
   std::optional<std::size_t> points;
-  Encoding encoding = Encoding::text;
+  std::string encoding;
 };
-
-Encoding to_encoding(std::string_view word, const Lines& lines) {
-  const std::string name = to_lower(std::string(word));
-  if (name == "ascii") return Encoding::text;
-  if (name == "binary") return Encoding::binary;
-  if (name == "binary_compressed") return Encoding::compressed;
-  lines.fail("has DATA " + quote(word) + ", not ascii, binary or binary_compressed");
-}
 
 Header read_header(Lines& lines) {
   Header header;
@@ -60,7 +50,7 @@ Header read_header(Lines& lines) {
     } else if (key == "points") {
       header.points = lines.count(one());
     } else if (key == "data") {
-      header.encoding = to_encoding(one(), lines);
+      header.encoding = to_lower(std::string(one()));
       return header;
     } else {
       lines.fail("starts with " + quote(words.front()) + ", which is not in a PCD header");
@@ -70,13 +60,8 @@ Header read_header(Lines& lines) {
 }
 
 ScalarType to_type(const std::string& letter, std::size_t size, const std::string& field) {
-  static const std::map<std::string, ScalarType> types{
-      {"i1", ScalarType::int8},   {"u1", ScalarType::uint8},  {"i2", ScalarType::int16},
-      {"u2", ScalarType::uint16}, {"i4", ScalarType::int32},  {"u4", ScalarType::uint32},
-      {"i8", ScalarType::int64},  {"u8", ScalarType::uint64}, {"f4", ScalarType::float32},
-      {"f8", ScalarType::float64}};
-  const auto found = types.find(to_lower(letter) + std::to_string(size));
-  if (found != types.end()) return found->second;
+  const auto type = type_of_code(to_lower(letter) + std::to_string(size));
+  if (type && type != ScalarType::float16) return *type;
   throw InvalidArgument("field " + quote(field) + " has TYPE " + quote(letter) + " and SIZE " +
                         std::to_string(size) + ", which PCD does not define");
 }
@@ -130,9 +115,10 @@ Cloud read_pcd(const CloudFile& file) {
   Lines lines = Lines::of_file(file.bytes.text());
   const Header header = read_header(lines);
   const Records records{to_fields(header), count_points(header)};
-  if (header.encoding == Encoding::text) return read_text(file, records, lines);
-  if (header.encoding == Encoding::binary) return read_binary(file, records, lines.rest());
-  return read_compressed(file, records, lines.rest());
+  if (header.encoding == "ascii") return read_text(file, records, lines);
+  if (header.encoding == "binary") return read_binary(file, records, lines.rest());
+  if (header.encoding == "binary_compressed") return read_compressed(file, records, lines.rest());
+  lines.fail("has DATA " + quote(header.encoding) + ", not ascii, binary or binary_compressed");
 }
 
 }  // namespace pillarize::io

@@ -9,8 +9,9 @@
 namespace pillarize::io {
 namespace {
 
-enum class Encoding : std::uint8_t { text, binary, big_endian };
 using Words = std::span<const std::string_view>;
+
+constexpr std::array formats{"ascii", "binary_little_endian", "binary_big_endian"};
 
 /// Each type also goes by NumPy's name for it.
 constexpr std::array<std::pair<std::string_view, ScalarType>, 8> types{{
@@ -30,17 +31,10 @@ struct Element {
 };
 
 struct Header {
-  Encoding encoding = Encoding::text;
+  std::string_view format;
   /// The vertices, last, and the elements before them. Later ones, such as faces, do not matter.
   std::vector<Element> elements;
 };
-
-Encoding to_encoding(std::string_view word, const Lines& lines) {
-  if (word == "ascii") return Encoding::text;
-  if (word == "binary_little_endian") return Encoding::binary;
-  if (word == "binary_big_endian") return Encoding::big_endian;
-  lines.fail("has the unknown format " + quote(word));
-}
 
 void add_property(Words words, const Lines& lines, Element& element) {
   if (words[1] == "list") {
@@ -60,19 +54,19 @@ Header read_header(Lines& lines) {
     throw InvalidArgument("it is not a PLY file: its first line is not 'ply'");
   }
   Header header;
-  bool has_format = false;
   bool has_vertices = false;
   bool past_vertices = false;
   for (Words words = lines.next(); !words.empty(); words = lines.next()) {
     const std::string_view key = words[0];
     if (key == "end_header") {
-      if (!has_format) throw InvalidArgument("the header has no format line");
+      if (header.format.empty()) throw InvalidArgument("the header has no format line");
       if (!has_vertices) throw InvalidArgument("the header has no vertex element");
       return header;
     }
     if (key == "format" && words.size() >= 2) {
-      header.encoding = to_encoding(words[1], lines);
-      has_format = true;
+      header.format = words[1];
+      if (std::ranges::count(formats, words[1]) == 0)
+        lines.fail("has the unknown format " + quote(words[1]));
     } else if (key == "element" && words.size() == 3) {
       past_vertices = has_vertices;
       if (past_vertices) continue;
@@ -92,7 +86,7 @@ Header read_header(Lines& lines) {
 Cloud read_ply(const CloudFile& file) {
   Lines lines = Lines::of_file(file.bytes.text());
   Header header = read_header(lines);
-  const bool text = header.encoding == Encoding::text;
+  const bool text = header.format == "ascii";
   if (header.elements.back().has_list) throw InvalidArgument("its vertices have a list property");
   Records vertices = std::move(header.elements.back().content);
   if (vertices.fields.empty()) throw InvalidArgument("its vertices have no properties");
@@ -109,7 +103,7 @@ Cloud read_ply(const CloudFile& file) {
     }
   }
   const Cloud cloud = text ? read_text(file, vertices, lines) : read_binary(file, vertices, body);
-  return header.encoding == Encoding::big_endian ? swap_bytes(cloud) : cloud;
+  return header.format == "binary_big_endian" ? swap_bytes(cloud) : cloud;
 }
 
 }  // namespace pillarize::io

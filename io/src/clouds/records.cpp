@@ -8,7 +8,6 @@
 #include <cstring>
 #include <limits>
 
-#include "numbers.hpp"
 #include "pillarize/text.hpp"
 
 namespace pillarize::io {
@@ -35,64 +34,30 @@ Cloud to_cloud(const Records& records, const Bytes& points) {
   return cloud;
 }
 
-template <typename Real>
-bool store_real(std::string_view& line, std::byte*& to) {
-  Real value = 0;
-  if (!take_number(line, value)) return false;
-  std::memcpy(to, &value, sizeof value);
-  to += sizeof value;
-  return true;
-}
-
-/// A whole number may be written as a real one: numpy.savetxt writes 12 as 1.2e+01.
-template <typename Integer>
-bool store_integer(std::string_view& line, std::byte*& to) {
-  using Limits = std::numeric_limits<Integer>;
-  const char* start = line.data();
-  double real = 0;
-  if (!take_number(line, real)) return false;
-  const auto exact = to_number<Integer>({start, line.data()});
-  if (!exact && !(real == std::trunc(real) && real >= Limits::min() &&
-                  real < std::ldexp(1, Limits::digits))) {
-    return false;
+/// Returns whether the word is a number that fits the type.
+template <typename Number>
+bool store(std::string_view word, std::byte* to) {
+  using Limits = std::numeric_limits<Number>;
+  std::optional<Number> value = parse_number<Number>(word);
+  // numpy.savetxt writes 12 as 1.2e+01.
+  if (const double real = value ? NAN : parse_number<double>(word).value_or(NAN);
+      real == std::trunc(real) && real >= Limits::min() && real < std::ldexp(1, Limits::digits)) {
+    value = real;
   }
-  const Integer value = exact ? *exact : static_cast<Integer>(real);
-  std::memcpy(to, &value, sizeof value);
-  to += sizeof value;
-  return true;
+  if (value) std::memcpy(to, &*value, sizeof(Number));
+  return value.has_value();
 }
 
-/// Takes one of a field's values from the start of `line`, and stores it if the field is usable.
-bool store_value(const StoredField& field, std::string_view& line, std::byte*& to) {
+void store_value(const StoredField& field, std::string_view word, std::byte* to,
+                 const Lines& lines) {
   // In the order of ScalarType.
-  static constexpr std::array stores{store_integer<std::int8_t>,  store_integer<std::uint8_t>,
-                                     store_integer<std::int16_t>, store_integer<std::uint16_t>,
-                                     store_integer<std::int32_t>, store_integer<std::uint32_t>,
-                                     store_real<float>,           store_real<double>,
-                                     store_integer<std::int64_t>, store_integer<std::uint64_t>};
-  if (!field.usable()) return !take_word(line).empty();
-  skip_spaces(line);
-  return stores[static_cast<std::size_t>(field.type) - 1](line, to) &&
-         (line.empty() || is_space(line.front()));
-}
-
-/// Returns how many of the line's values were sound, and leaves in `line` what follows them.
-std::size_t store_row(const Records& records, std::string_view& line, std::byte* to) {
-  std::size_t stored = 0;
-  for (const StoredField& field : records.fields) {
-    for (std::size_t i = 0; i < field.count; ++i, ++stored) {
-      if (!store_value(field, line, to)) return stored;
-    }
-  }
-  return stored;
-}
-
-[[noreturn]] void refuse_value(const Records& records, std::size_t place, std::string_view word,
-                               const Lines& lines) {
-  auto field = records.fields.begin();
-  for (; place >= field->count; ++field) place -= field->count;
-  lines.fail("has " + quote(word) + " for " + quote(field->name) + ", which " +
-             (to_number<double>(word) ? "does not fit its type, " + to_text(name_of(field->type))
+  static constexpr std::array stores{
+      store<std::int8_t>,  store<std::uint8_t>,  store<std::int16_t>, store<std::uint16_t>,
+      store<std::int32_t>, store<std::uint32_t>, store<float>,        store<double>,
+      store<std::int64_t>, store<std::uint64_t>};
+  if (stores[static_cast<std::size_t>(field.type) - 1](word, to)) return;
+  lines.fail("has " + quote(word) + " for " + quote(field.name) + ", which " +
+             (parse_number<double>(word) ? "does not fit its type, " + to_text(name_of(field.type))
               : word.find(',') == std::string_view::npos ? "is not a number"
                                                          : "has a comma"));
 }
@@ -105,29 +70,32 @@ std::size_t Records::point_step() const {
   return step;
 }
 
-Cloud read_text(const CloudFile& file, Records records, Lines& lines) {
+Cloud read_text(const CloudFile& file, const Records& records, Lines& lines) {
   std::size_t values = 0;
-  std::size_t step = 0;
-  for (const StoredField& field : records.fields) {
-    values += field.count;
-    step += field.usable() ? field.bytes() : 0;
-  }
+  for (const StoredField& field : records.fields) values += field.count;
+  Records kept = records;
+  std::erase_if(kept.fields, [](const StoredField& field) { return !field.usable(); });
+  const std::size_t step = kept.point_step();
   // A value takes at least a digit and a space.
-  const std::size_t room = std::min(records.points, lines.rest().size() / (2 * values) + 2);
+  const std::size_t room = std::min(records.points, lines.rest().size() / (2 * values) + 1);
   const Bytes rows = allocate(room * step, file.allocator);
+  Cloud cloud = to_cloud(kept, rows);
   for (std::size_t point = 0; point < records.points; ++point) {
-    const std::string_view line = lines.next_line();
-    std::string_view rest = line;
-    const std::size_t sound = store_row(records, rest, rows.data.data() + point * step);
-    if (sound == values && rest.empty()) continue;
-    const auto words = lines.words_of(line);
+    const auto words = lines.next();
     if (words.size() < values && lines.rest().empty()) cut_short(records.points, point);
-    if (words.size() == values) refuse_value(records, sound, words[sound], lines);
-    lines.fail("has " + to_text(words.size()) + " values, and the header gives each point " +
-               to_text(values) + ", separated by spaces");
+    if (words.size() != values) {
+      lines.fail("has " + to_text(words.size()) + " values, and the header gives each point " +
+                 to_text(values) + ", separated by spaces");
+    }
+    auto word = words.begin();
+    auto target = cloud.fields.begin();
+    for (const StoredField& field : records.fields) {
+      if (field.usable())
+        store_value(field, *word, &rows.data[point * step + target++->offset], lines);
+      word += field.count;
+    }
   }
-  std::erase_if(records.fields, [](const StoredField& field) { return !field.usable(); });
-  return to_cloud(records, rows);
+  return cloud;
 }
 
 Cloud read_binary(const CloudFile& file, const Records& records, std::string_view body) {

@@ -34,7 +34,7 @@ struct Records {
 
 /// Each reads the points that follow a header. No header can make them allocate more than the file
 /// could hold. They throw InvalidArgument.
-Cloud read_text(const CloudFile& file, Records records, Lines& lines);
+Cloud read_text(const CloudFile& file, const Records& records, Lines& lines);
 Cloud read_binary(const CloudFile& file, const Records& records, std::string_view body);
 /// PCD's binary_compressed: two sizes, and then LZF of the values, one field after another.
 Cloud read_compressed(const CloudFile& file, Records records, std::string_view body);
