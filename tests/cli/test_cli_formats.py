@@ -182,7 +182,7 @@ DAMAGED = {
     **{f"huge_{e}.ply": (ply(ROWS, e, count=4 * 10**9), "cut short") for e in PLY_ENCODINGS},
     "bomb.pcd": (compressed_with(3, 1_600_000_000, b"abc", **HUGE), "cannot be"),
     "scrambled.pcd": (compressed_with(99, ROWS.nbytes, b"\xff" * 99), "damaged"),
-    "negative.pcd": (pcd(ROWS, POINTS=-1), "line 10 has '-1'"),
+    "negative.pcd": (pcd(ROWS, POINTS=-1), "header has '-1'"),
     "two_counts.pcd": (pcd(ROWS, WIDTH=400), "POINTS 300, but WIDTH times HEIGHT is 400"),
     "sizes.pcd": (pcd(ROWS, SIZE="4 4 4"), "3 values of SIZE"),
     "type.pcd": (pcd(ROWS, SIZE="4 4 4 3"), "'intensity' has TYPE"),

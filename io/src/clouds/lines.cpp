@@ -56,10 +56,10 @@ void Lines::fail(const std::string& problem) const {
                         (rest_.empty() ? "; the file ends there, and may be cut short" : ""));
 }
 
-std::size_t Lines::count(std::string_view word) const {
+std::size_t to_count(std::string_view word) {
   const auto value = to_number<std::uint32_t>(word);
-  if (!value) fail("has " + quote(word) + " where a count below 2^32 belongs");
-  return *value;
+  if (value) return *value;
+  throw InvalidArgument("the header has " + quote(word) + " where a count below 2^32 belongs");
 }
 
 }  // namespace pillarize::io

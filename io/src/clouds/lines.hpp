@@ -28,6 +28,9 @@ std::optional<Number> parse_number(std::string_view word, char decimal_mark = '.
   }
 }
 
+/// A count in a header. Throws InvalidArgument.
+std::size_t to_count(std::string_view word);
+
 /// Takes a file apart line by line, into words.
 class Lines {
  public:
@@ -44,8 +47,6 @@ class Lines {
   [[nodiscard]] std::string_view rest() const { return rest_; }
   /// Throws InvalidArgument: "line N" and `problem`.
   [[noreturn]] void fail(const std::string& problem) const;
-  /// A word of the last line as a count.
-  [[nodiscard]] std::size_t count(std::string_view word) const;
 
  private:
   std::string_view rest_;

@@ -13,17 +13,17 @@ using Words = std::span<const std::string_view>;
 
 constexpr std::array formats{"ascii", "binary_little_endian", "binary_big_endian"};
 
-/// Each type also goes by NumPy's name for it.
-constexpr std::array<std::pair<std::string_view, ScalarType>, 8> types{{
-    {"char", ScalarType::int8},
-    {"uchar", ScalarType::uint8},
-    {"short", ScalarType::int16},
-    {"ushort", ScalarType::uint16},
-    {"int", ScalarType::int32},
-    {"uint", ScalarType::uint32},
-    {"float", ScalarType::float32},
-    {"double", ScalarType::float64},
-}};
+/// In the order of ScalarType. Each also goes by NumPy's name for it.
+constexpr std::array type_names{"char", "uchar", "short", "ushort",
+                                "int",  "uint",  "float", "double"};
+
+ScalarType to_type(std::string_view word, const Lines& lines) {
+  for (std::size_t i = 0; i < type_names.size(); ++i) {
+    const auto type = static_cast<ScalarType>(i + 1);
+    if (word == type_names[i] || word == name_of(type)) return type;
+  }
+  lines.fail("has the unknown type " + quote(word));
+}
 
 struct Element {
   Records content;
@@ -41,12 +41,8 @@ void add_property(Words words, const Lines& lines, Element& element) {
     element.has_list = true;
     return;
   }
-  const auto* type = std::ranges::find_if(types, [&](auto& each) {
-    return words[1] == each.first || words[1] == name_of(each.second);
-  });
-  if (type == types.end()) lines.fail("has the unknown type " + quote(words[1]));
   if (element.content.fields.size() == max_stored_fields) lines.fail("has a property too many");
-  element.content.fields.push_back({join(words.subspan(2), "_"), type->second});
+  element.content.fields.push_back({join(words.subspan(2), "_"), to_type(words[1], lines)});
 }
 
 Header read_header(Lines& lines) {
@@ -71,7 +67,7 @@ Header read_header(Lines& lines) {
       past_vertices = has_vertices;
       if (past_vertices) continue;
       has_vertices = words[1] == "vertex";
-      header.elements.push_back({{.points = lines.count(words[2])}});
+      header.elements.push_back({{.points = to_count(words[2])}});
     } else if (key == "property" && words.size() >= 3 && !header.elements.empty()) {
       if (!past_vertices) add_property(words, lines, header.elements.back());
     } else if (key != "comment" && key != "obj_info") {
