@@ -9,7 +9,7 @@ endif()
 find_package(nanobind 3.1 CONFIG REQUIRED)
 
 nanobind_add_module(pillarize_python NOMINSIZE NB_SUPPRESS_WARNINGS
-  src/arrays.cpp src/files.cpp src/framework_memory.cpp src/module.cpp src/spec.cpp
+  src/arrays.cpp src/files.cpp src/module.cpp src/spec.cpp
   src/sweeps.cpp src/voxelizer.cpp)
 pillarize_target(pillarize_python)
 target_link_libraries(pillarize_python PRIVATE pillarize::kernels pillarize::io)

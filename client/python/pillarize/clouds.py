@@ -57,7 +57,7 @@ def view_batch(
     With `on_host`, the views of a GPU's arrays are of copies in host memory.
     """
     if not on_host and hasattr(batch, "__dlpack__"):
-        view, framework = _view_array(batch, columns, None, 0.0)
+        view, framework = _view(batch, columns)
         return [[view]], framework, view.gpu
 
     frames = []
@@ -79,29 +79,21 @@ def view_batch(
 
 
 def _view(points: Any, columns: Sequence[str]) -> tuple[_native.Cloud, Framework]:
-    transform, time_lag = None, 0.0
     if isinstance(points, Cloud):
         cloud = points
-        points, time_lag = cloud.points, float(cloud.time_lag)
-        if cloud.columns is not None:
-            columns = to_names(cloud.columns)
-        if cloud.transform is not None:
-            transform = to_matrix(cloud.transform)
-
+        names = columns if cloud.columns is None else to_names(cloud.columns)
+        view, framework = _view(cloud.points, names)
+        transform = None if cloud.transform is None else to_matrix(cloud.transform)
+        view.place(transform, float(cloud.time_lag))
+        return view, framework
     if hasattr(points, "point_step"):
-        return _native.view_message(points, message_data(points), transform, time_lag), NUMPY
+        return _native.view_message(points, message_data(points)), NUMPY
     if isinstance(points, (list, tuple)):
         raise TypeError(
             "a list is a batch of frames: group clouds with Frame([...]), and pass "
             "numbers as an array"
         )
-    return _view_array(points, columns, transform, time_lag)
-
-
-def _view_array(
-    points: Any, columns: Sequence[str], transform: list[float] | None, time_lag: float
-) -> tuple[_native.Cloud, Framework]:
     framework = framework_of(points)
     if framework is NUMPY and points.dtype.names:
-        return _native.view_records(*view_structured(points), transform, time_lag), NUMPY
-    return _native.view_columns(framework.export(points), columns, transform, time_lag), framework
+        return _native.view_records(*view_structured(points)), NUMPY
+    return _native.view_columns(framework.export(points), columns), framework

@@ -13,7 +13,6 @@
 #include <tuple>
 #include <utility>
 
-#include "framework_memory.hpp"
 #include "pillarize/error.hpp"
 #include "pillarize/io/frame_file.hpp"
 #include "pillarize/ros.hpp"
@@ -24,32 +23,16 @@ namespace {
 
 using Array = nb::ndarray<nb::ro, nb::c_contig>;
 using Code = nb::dlpack::dtype_code;
-using Matrix = std::optional<std::vector<double>>;
-
-constexpr std::array<std::pair<ScalarType, Code>, 11> codes{{
-    {ScalarType::float32, Code::Float},
-    {ScalarType::int32, Code::Int},
-    {ScalarType::float16, Code::Float},
-    {ScalarType::float64, Code::Float},
-    {ScalarType::uint8, Code::UInt},
-    {ScalarType::int8, Code::Int},
-    {ScalarType::int16, Code::Int},
-    {ScalarType::uint16, Code::UInt},
-    {ScalarType::uint32, Code::UInt},
-    {ScalarType::int64, Code::Int},
-    {ScalarType::uint64, Code::UInt},
-}};
 
 nb::dlpack::dtype dtype_of(ScalarType type) {
-  const auto* entry = std::ranges::find(codes, type, &std::pair<ScalarType, Code>::first);
-  return {.code = static_cast<std::uint8_t>(entry->second),
-          .bits = static_cast<std::uint8_t>(8 * size_of(type)),
-          .lanes = 1};
+  const char kind = name_of(type).front();
+  const Code code = kind == 'f' ? Code::Float : kind == 'u' ? Code::UInt : Code::Int;
+  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(type)), 1};
 }
 
 ScalarType type_of(const Array& array) {
-  for (const auto& [type, code] : codes) {
-    if (dtype_of(type) == array.dtype()) return type;
+  for (int number = 1; number <= static_cast<int>(ScalarType::float16); ++number) {
+    if (dtype_of(ScalarType(number)) == array.dtype()) return ScalarType(number);
   }
   throw InvalidArgument("arrays must hold integers, float16, float32 or float64");
 }
@@ -76,15 +59,12 @@ std::span<const std::byte> bytes_of(const Array& array) {
   return {static_cast<const std::byte*>(array.data()), array.nbytes()};
 }
 
-Cloud placed(Cloud cloud, const Array& array, const Matrix& transform, double time_lag) {
+Cloud owned_by(const Array& array, Cloud cloud) {
   if (!cloud.owner) cloud.owner = std::make_shared<Array>(array);
-  if (transform) cloud.transform = io::to_transform(*transform);
-  cloud.time_lag = time_lag;
   return cloud;
 }
 
-Cloud view_columns(const Array& array, std::vector<std::string> names, const Matrix& transform,
-                   double time_lag) {
+Cloud view_columns(const Array& array, std::vector<std::string> names) {
   if (array.ndim() != 2) {
     throw InvalidArgument("points must have the shape [N, C], not [" +
                           join(std::span(array.shape_ptr(), array.ndim())) +
@@ -95,19 +75,18 @@ Cloud view_columns(const Array& array, std::vector<std::string> names, const Mat
     throw InvalidArgument("columns has " + std::to_string(names.size()) + " names, but there are " +
                           std::to_string(array.shape(1)) + " columns");
   }
-  return placed(Cloud::packed(bytes_of(array), type_of(array), names, device_of(array)), array,
-                transform, time_lag);
+  return owned_by(array, Cloud::packed(bytes_of(array), type_of(array), names, device_of(array)));
 }
 
 /// `data` has a row of bytes for each point.
-Cloud view_records(const Array& data,
-                   const std::vector<std::tuple<std::string, std::uint32_t, std::uint8_t>>& fields,
-                   const Matrix& transform, double time_lag) {
+Cloud view_records(
+    const Array& data,
+    const std::vector<std::tuple<std::string, std::uint32_t, std::uint8_t>>& fields) {
   Cloud cloud{.data = bytes_of(data), .width = data.shape(0), .point_step = data.shape(1)};
   for (const auto& [name, offset, type] : fields) {
     cloud.fields.push_back({name, offset, static_cast<ScalarType>(type)});
   }
-  return placed(std::move(cloud), data, transform, time_lag);
+  return owned_by(data, std::move(cloud));
 }
 
 /// A Python PointCloud2's attributes, as the members that from_point_cloud2() reads.
@@ -122,8 +101,7 @@ struct PointCloud2 {
   std::vector<PointField> fields{};
 };
 
-Cloud view_message(nb::handle message, const Array& data, const Matrix& transform,
-                   double time_lag) {
+Cloud view_message(nb::handle message, const Array& data) {
   const auto number = [](nb::handle object, const char* name) {
     std::uint32_t value = 0;
     if (nb::try_cast(object.attr(name), value)) return value;
@@ -140,7 +118,12 @@ Cloud view_message(nb::handle message, const Array& data, const Matrix& transfor
                               number(field, "datatype"),
                               nb::hasattr(field, "count") ? number(field, "count") : 1});
   }
-  return placed(from_point_cloud2(members), data, transform, time_lag);
+  return owned_by(data, from_point_cloud2(members));
+}
+
+void place(Cloud& cloud, const std::optional<std::vector<double>>& transform, double time_lag) {
+  if (transform) cloud.transform = io::to_transform(*transform);
+  cloud.time_lag = time_lag;
 }
 
 Tensor view_tensor(const Array& array) {
@@ -183,6 +166,27 @@ nb::capsule keep_alive(const Tensor& tensor, const Recipient& recipient) {
           release_memory};
 }
 
+/// The deleter of a block that is a framework's array.
+struct ArrayDeleter {
+  nb::handle array;
+
+  void operator()(std::byte* /*memory*/) const {
+    const nb::gil_scoped_acquire locked;
+    array.dec_ref();
+  }
+};
+
+/// A tensor inside a framework's array, as (array, shape, strides, offset) in elements.
+nb::object as_framework_view(const Tensor& tensor, nb::handle array) {
+  std::vector<std::int64_t> strides(tensor.shape.size(), 1);
+  for (std::size_t axis = strides.size() - 1; axis > 0; --axis) {
+    strides[axis - 1] = strides[axis] * tensor.shape[axis];
+  }
+  const std::size_t offset =
+      static_cast<std::byte*>(tensor.data) - static_cast<const std::byte*>(tensor.owner.get());
+  return nb::make_tuple(array, tensor.shape, strides, offset / size_of(tensor.type));
+}
+
 template <typename... Framework>
 nb::object hand_over(const Tensor& tensor, nb::handle owner) {
   const int device = tensor.device.is_cuda() ? nb::device::cuda::value : nb::device::cpu::value;
@@ -207,15 +211,24 @@ Result to_result(const Tensors& tensors, const Counts& counts, const GridSize& g
 }
 
 std::vector<Frame> to_frames(CloudLists batch) {
-  std::vector<Frame> frames;
-  frames.reserve(batch.size());
-  for (auto& clouds : batch) frames.emplace_back(std::move(clouds));
-  return frames;
+  return {std::make_move_iterator(batch.begin()), std::make_move_iterator(batch.end())};
+}
+
+Allocator framework_allocator(nb::handle make, ScalarType type) {
+  if (make.is_none()) return {};
+  return [make, type](std::size_t bytes) {
+    const nb::gil_scoped_acquire locked;
+    nb::object array = make(bytes / size_of(type));
+    auto* start = reinterpret_cast<std::byte*>(nb::cast<std::uintptr_t>(array.attr("data_ptr")()));
+    return Block(start, ArrayDeleter{array.release()});
+  };
 }
 
 nb::object to_python(const Tensor& tensor, const Recipient& recipient) {
   if (!tensor.present()) return nb::none();
-  if (nb::object view = as_framework_view(tensor)) return view;
+  if (const auto* deleter = std::get_deleter<ArrayDeleter>(tensor.owner)) {
+    return as_framework_view(tensor, deleter->array);
+  }
   const nb::capsule owner = keep_alive(tensor, recipient);
   return recipient.handover == Handover::capsule ? hand_over<>(tensor, owner)
                                                  : hand_over<nb::array_api>(tensor, owner);
@@ -235,22 +248,20 @@ nb::tuple to_python(const Result& result, const Recipient& recipient) {
 }
 
 void bind_arrays(nb::module_& module) {
-  using namespace nb::literals;
   nb::enum_<Handover>(module, "Handover")
       .value("object", Handover::object)
       .value("capsule", Handover::capsule)
       .value("unordered", Handover::unordered);
-  nb::class_<Cloud>(module, "Cloud").def_prop_ro("gpu", gpu_of<Cloud>);
+  nb::class_<Cloud>(module, "Cloud")
+      .def_prop_ro("gpu", gpu_of<Cloud>)
+      .def("place", place, nb::arg("transform").none(), nb::arg("time_lag"));
   nb::class_<Tensor>(module, "Tensor")
       .def_prop_ro("gpu", gpu_of<Tensor>)
       .def_prop_ro("dtype", [](const Tensor& self) { return std::string(name_of(self.type)); });
   module.def("view_tensor", view_tensor);
-  module.def("view_columns", view_columns, "array"_a, "names"_a, "transform"_a.none(),
-             "time_lag"_a);
-  module.def("view_records", view_records, "data"_a, "fields"_a, "transform"_a.none(),
-             "time_lag"_a);
-  module.def("view_message", view_message, "message"_a, "data"_a, "transform"_a.none(),
-             "time_lag"_a);
+  module.def("view_columns", view_columns);
+  module.def("view_records", view_records);
+  module.def("view_message", view_message);
 }
 
 }  // namespace pillarize::python

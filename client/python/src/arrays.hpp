@@ -46,6 +46,10 @@ Result to_result(const Tensors& tensors, const Counts& counts, const GridSize& g
 
 std::vector<Frame> to_frames(CloudLists batch);
 
+/// Allocates by calling `make(count)` for a flat array of `type`, so that the framework's
+/// record_stream() and statistics cover the memory. Empty if `make` is None. It needs no GIL.
+Allocator framework_allocator(nb::handle make, ScalarType type);
+
 /// None for an absent tensor.
 nb::object to_python(const Tensor& tensor, const Recipient& recipient = {});
 /// A list of `result_tensors`, and a list of each frame's `stats_members`.

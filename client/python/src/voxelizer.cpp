@@ -9,7 +9,6 @@
 #include <ranges>
 
 #include "arrays.hpp"
-#include "framework_memory.hpp"
 #include "pillarize/compact.hpp"
 #include "pillarize/outline.hpp"
 #include "pillarize/scatter.hpp"
