@@ -14,12 +14,19 @@
 #include "server/budget.hpp"
 #include "server/config.hpp"
 #include "server/metrics.hpp"
-#include "server/outcome.hpp"
 #include "server/worker.hpp"
 
 namespace pillarize::server {
 
 using wire::Clock;
+
+/// The time at which a timeout ends. One of over a year never does.
+template <typename Duration>
+Clock::time_point deadline_after(Duration timeout) {
+  if (timeout > std::chrono::duration_cast<Duration>(std::chrono::years(1)))
+    return Clock::time_point::max();
+  return Clock::now() + std::chrono::duration_cast<Clock::duration>(timeout);
+}
 
 /// What a request asks for, once it has been decoded.
 struct DecodedRequest {

@@ -13,12 +13,6 @@ namespace {
 /// Requests of one stream that may be unanswered before the server stops reading it.
 constexpr std::size_t stream_window = 8;
 
-Clock::time_point deadline_of(const grpc::CallbackServerContext& context) {
-  const auto left = context.deadline() - std::chrono::system_clock::now();
-  if (left > std::chrono::years(1)) return Clock::time_point::max();
-  return Clock::now() + left;
-}
-
 /// Empties `message` once it is decoded, so that only memory that the engine counts is held.
 Request request_of(grpc::CallbackServerContext& context, grpc::ByteBuffer& message,
                    Exchange& exchange, std::function<void(Outcome)> done) {
@@ -33,7 +27,7 @@ Request request_of(grpc::CallbackServerContext& context, grpc::ByteBuffer& messa
                 return decoded;
               },
           .done = std::move(done),
-          .deadline = deadline_of(context),
+          .deadline = deadline_after(context.deadline() - std::chrono::system_clock::now()),
           .abandoned = [&context] { return context.IsCancelled(); }};
 }
 

@@ -1,6 +1,5 @@
 #include "server/messages.hpp"
 
-#include <algorithm>
 #include <ranges>
 
 #include "pillarize/text.hpp"
@@ -21,11 +20,8 @@ DecodedRequest decode_request(const v1::VoxelizeRequest& request, const wire::Pi
   }
   DecodedRequest decoded{.spec = resolve(spec), .options = {.compact = request.compact()}};
   decoded.frames = wire::decode(request, points, decoded.spec);
-  if (request.timeout_ns() != 0) {
-    constexpr std::uint64_t decades = std::uint64_t{1} << 60U;
-    decoded.deadline =
-        Clock::now() + std::chrono::nanoseconds(std::min(request.timeout_ns(), decades));
-  }
+  const std::chrono::duration<std::uint64_t, std::nano> timeout(request.timeout_ns());
+  if (timeout.count() != 0) decoded.deadline = deadline_after(timeout);
   return decoded;
 }
 

@@ -1,13 +1,26 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <memory>
 #include <string>
 
-#include "server/outcome.hpp"
+#include "pillarize/result.hpp"
+#include "proto/status.hpp"
 
 namespace pillarize::server {
+
+/// How a request ended.
+struct Outcome {
+  wire::Status status{};
+  /// Its tensors' owners hold the request's place in the server's limits, until the last is
+  /// dropped.
+  Result result{};
+  std::chrono::nanoseconds decode{};
+  std::chrono::nanoseconds queue{};
+  std::chrono::nanoseconds compute{};
+};
 
 /// What the server holds at one moment.
 struct Load {

@@ -1,7 +1,6 @@
 #include "server/services.hpp"
 
 #include "pillarize/v1/voxelizer.grpc.pb.h"
-#include "proto/grpc_buffer.hpp"
 #include "server/messages.hpp"
 
 namespace pillarize::server {
@@ -64,7 +63,7 @@ using RawService =
 class VoxelizerService : public RawService {
  public:
   explicit VoxelizerService(GrpcCalls& calls)
-      : calls_(calls), description_(wire::serialize(description_of(calls.engine().config()))) {}
+      : calls_(calls), description_(description_of(calls.engine().config())) {}
 
   grpc::ServerUnaryReactor* Voxelize(grpc::CallbackServerContext* context,
                                      const grpc::ByteBuffer* request,
@@ -76,14 +75,11 @@ class VoxelizerService : public RawService {
     return calls_.stream(context, [this] { return make_exchange(); });
   }
 
-  /// The request has no fields, so it is not parsed.
   grpc::ServerUnaryReactor* Describe(grpc::CallbackServerContext* context,
-                                     const grpc::ByteBuffer* /*request*/,
+                                     const grpc::ByteBuffer* request,
                                      grpc::ByteBuffer* reply) override {
-    *reply = wire::to_buffer(description_);
-    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
-    reactor->Finish(grpc::Status::OK);
-    return reactor;
+    return answer<v1::DescribeRequest>(context, request, reply,
+                                       [&](auto&) { return description_; });
   }
 
  private:
@@ -92,7 +88,7 @@ class VoxelizerService : public RawService {
   }
 
   GrpcCalls& calls_;
-  wire::Pieces description_;
+  v1::DescribeReply description_;
 };
 
 }  // namespace

@@ -13,11 +13,6 @@
 namespace pillarize::sdk {
 namespace {
 
-/// Whether the server turned the request away, so that another try can succeed.
-bool refused(const v1::VoxelizeReply& header) {
-  return header.error().code() == static_cast<int>(wire::Code::unavailable);
-}
-
 void move_to_gpu(Result& result, Device device) {
   for (const auto& entry : result_tensors) {
     Tensor& tensor = result.*entry.second;
@@ -61,13 +56,18 @@ Call::Call(Connections& connections, const ResolvedSpec& spec, const v1::Spec& s
 }
 
 Reply Call::finish() {
-  if (auto reply = link_slot_ ? from_shared_memory() : from_stream()) return std::move(*reply);
-  const wire::Received received(
-      connections_.channel().call("/pillarize.v1.Voxelizer/Voxelize", message(), deadline_));
-  v1::VoxelizeReply header;
-  const auto tensors =
-      wire::parse_reply(received.parts(), header, connections_.allocator(), transport::spread);
-  return from_grpc(header, tensors);
+  std::optional<Answer> answer;
+  if (link_slot_) answer = link_->receive(*link_slot_, deadline_);
+  if (stream_slot_) {
+    if (const auto message = stream_->receive(*stream_slot_, deadline_)) answer = parse(*message);
+  }
+  // A request that the server turned away can succeed at another try.
+  if (answer && answer->header.error().code() != static_cast<int>(wire::Code::unavailable)) {
+    return reply_of(*answer, link_slot_ != nullptr);
+  }
+  Channel& channel = connections_.channel();
+  return reply_of(parse(channel.call("/pillarize.v1.Voxelizer/Voxelize", message(), deadline_)),
+                  false);
 }
 
 v1::VoxelizeRequest Call::header() const {
@@ -90,42 +90,30 @@ grpc::ByteBuffer Call::message() const {
   return buffer;
 }
 
-std::optional<Reply> Call::from_shared_memory() {
-  const auto answer = link_->receive(*link_slot_, deadline_);
-  if (!answer || refused(answer->header)) return std::nullopt;
-  return reply_of(answer->header, answer->tensors,
-                  options_.output.is_cuda() ? Transport::device_memory : Transport::shared_memory);
+Call::Answer Call::parse(const grpc::ByteBuffer& message) {
+  Answer answer;
+  answer.tensors = wire::parse_reply(wire::Received(message).parts(), answer.header,
+                                     connections_.allocator(), transport::spread);
+  return answer;
 }
 
-std::optional<Reply> Call::from_stream() {
-  const auto buffer = stream_slot_ ? stream_->receive(*stream_slot_, deadline_) : std::nullopt;
-  if (!buffer) return std::nullopt;
-  v1::VoxelizeReply header;
-  const auto tensors = wire::parse_reply(wire::Received(*buffer).parts(), header,
-                                         connections_.allocator(), transport::spread);
-  if (refused(header)) return std::nullopt;
-  return from_grpc(header, tensors);
-}
-
-Reply Call::from_grpc(const v1::VoxelizeReply& header, const wire::TensorPieces& tensors) {
-  Reply reply = reply_of(header, tensors, header.compact() ? Transport::compact : Transport::dense);
-  if (options_.output.is_cuda()) move_to_gpu(reply, options_.output);
-  return reply;
-}
-
-Reply Call::reply_of(const v1::VoxelizeReply& header, const wire::TensorPieces& tensors,
-                     Transport transport) {
+Reply Call::reply_of(const Answer& answer, bool is_local) {
+  const auto& [header, tensors] = answer;
   if (header.has_error()) wire::raise(header.error().code(), header.error().message());
   if (header.id() != options_.id) throw ServiceError("the server has answered another request");
-  const Device device = transport == Transport::device_memory ? options_.output : Device::cpu();
+  const Device device = is_local ? options_.output : Device::cpu();
   const v1::Timings& timings = header.timings();
-  return {
+  Reply reply{
       wire::decode(header, tensors, expected_, connections_.allocator(), device, transport::spread),
       header.id(),
-      transport,
+      header.compact() ? Transport::compact : Transport::dense,
       {.decode = std::chrono::nanoseconds(timings.decode_ns()),
        .queue = std::chrono::nanoseconds(timings.queue_ns()),
        .compute = std::chrono::nanoseconds(timings.compute_ns())}};
+  if (is_local)
+    reply.transport = device.is_cuda() ? Transport::device_memory : Transport::shared_memory;
+  if (options_.output.is_cuda() && !is_local) move_to_gpu(reply, options_.output);
+  return reply;
 }
 
 }  // namespace pillarize::sdk

@@ -24,13 +24,12 @@ class Call {
   Reply finish();
 
  private:
+  using Answer = LocalLink::Answer;
+
   [[nodiscard]] v1::VoxelizeRequest header() const;
   [[nodiscard]] grpc::ByteBuffer message() const;
-  std::optional<Reply> from_shared_memory();
-  std::optional<Reply> from_stream();
-  Reply from_grpc(const v1::VoxelizeReply& header, const wire::TensorPieces& tensors);
-  Reply reply_of(const v1::VoxelizeReply& header, const wire::TensorPieces& tensors,
-                 Transport transport);
+  Answer parse(const grpc::ByteBuffer& message);
+  Reply reply_of(const Answer& answer, bool is_local);
 
   Connections& connections_;
   RequestOptions options_;

@@ -55,26 +55,20 @@ std::shared_ptr<LocalLink> Connections::local_link(const Deadline& deadline) {
 }
 
 std::shared_ptr<LocalLink> Connections::gpu_link(Device device, const Deadline& deadline) {
-  const std::string refusal = "the result cannot be left on " + device.name() + ": ";
-  if (!socket_path_) {
-    throw DeviceUnavailable(refusal + "that needs a unix: address, with shared_memory on");
-  }
   std::shared_ptr<LocalLink> link = local_link(deadline);
-  if (!link) {
-    // A server that is simply not there is reported, or waited for, as in any other call.
-    channel().check_health(deadline);
-    try {
-      link = connect(deadline);
-    } catch (const Unavailable& error) {
-      throw DeviceUnavailable(refusal + error.what());
-    }
-  }
+  // A server that is simply not there is reported, or waited for, as in any other call.
+  if (socket_path_ && !link) channel().check_health(deadline);
+  const std::string refusal = "the result cannot be left on " + device.name() + ": ";
   try {
+    if (!socket_path_) throw DeviceUnavailable("that needs a unix: address, with shared_memory on");
+    if (!link) link = connect(deadline);
     link->require_same_gpu(device);
+    return link;
+  } catch (const Unavailable& error) {
+    throw DeviceUnavailable(refusal + error.what());
   } catch (const DeviceUnavailable& error) {
     throw DeviceUnavailable(refusal + error.what());
   }
-  return link;
 }
 
 Allocator Connections::allocator() const {

@@ -51,8 +51,7 @@ Clock::time_point deadline_of(const InferParameter& microseconds) {
                           text_of(microseconds) + "'");
   }
   const std::chrono::microseconds timeout(microseconds.int64_param());
-  const bool none = timeout.count() == 0 || timeout > std::chrono::years(1);
-  return none ? Clock::time_point::max() : Clock::now() + timeout;
+  return timeout.count() == 0 ? Clock::time_point::max() : deadline_after(timeout);
 }
 
 Settings settings_of(const Parameters& parameters) {
@@ -174,7 +173,8 @@ Cloud cloud_of(std::vector<wire::Blob> blobs, const ResolvedSpec& spec, const Se
 
 }  // namespace
 
-Inference decode(wire::Parts message, const Models& models, const Allocator& staging) {
+DecodedRequest decode(wire::Parts message, const Models& models, const Allocator& staging,
+                      Wanted& wanted) {
   Message request;
   std::vector<wire::Blob> blobs = wire::parse(
       message, request, {Message::kInputsFieldNumber, Message::kRawInputContentsFieldNumber},
@@ -182,11 +182,11 @@ Inference decode(wire::Parts message, const Models& models, const Allocator& sta
   const Spec& model = models.find(request.model_name(), request.model_version());
   const Settings settings = settings_of(request.parameters());
 
-  Wanted wanted{request.model_name(), request.id(), outputs_of(request)};
+  wanted = {request.model_name(), request.id(), outputs_of(request)};
   DecodedRequest decoded{.spec = spec_for(merge(model, settings.spec), wanted.outputs),
                          .deadline = settings.deadline};
   decoded.frames.emplace_back(cloud_of(std::move(blobs), decoded.spec, settings, staging));
-  return {std::move(decoded), std::move(wanted)};
+  return decoded;
 }
 
 wire::Pieces encode(const Wanted& wanted, const Result& result) {

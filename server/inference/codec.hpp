@@ -17,14 +17,10 @@ struct Wanted {
   std::vector<std::size_t> outputs{};
 };
 
-struct Inference {
-  DecodedRequest decoded;
-  Wanted wanted;
-};
-
-/// Reads a ModelInferRequest as a batch of one frame. Throws InvalidArgument, and whatever
-/// `staging` throws.
-Inference decode(wire::Parts message, const Models& models, const Allocator& staging);
+/// Reads a ModelInferRequest as a batch of one frame, and sets `wanted`. Throws InvalidArgument,
+/// and whatever `staging` throws.
+DecodedRequest decode(wire::Parts message, const Models& models, const Allocator& staging,
+                      Wanted& wanted);
 
 /// A ModelInferResponse. It borrows the tensors.
 wire::Pieces encode(const Wanted& wanted, const Result& result);

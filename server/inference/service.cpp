@@ -1,10 +1,8 @@
 #include "server/services.hpp"
 
 #include <tuple>
-#include <utility>
 
 #include "inference.grpc.pb.h"
-#include "proto/grpc_buffer.hpp"
 #include "server/inference/codec.hpp"
 
 namespace pillarize::server {
@@ -19,9 +17,7 @@ class InferExchange : public Exchange {
   explicit InferExchange(const oip::Models& models) : models_(models) {}
 
   DecodedRequest decode(wire::Parts message, const Allocator& staging) override {
-    oip::Inference inference = oip::decode(message, models_, staging);
-    wanted_ = std::move(inference.wanted);
-    return std::move(inference.decoded);
+    return oip::decode(message, models_, staging, wanted_);
   }
 
   wire::Pieces encode(const Outcome& outcome) override {
@@ -32,23 +28,6 @@ class InferExchange : public Exchange {
   const oip::Models& models_;
   oip::Wanted wanted_;
 };
-
-/// Answers at once with `reply_to(question)`. These methods are raw too, since only wire::parse
-/// bounds what a message can grow to.
-template <typename Question>
-Reactor* answer(Context* context, const ByteBuffer* request, ByteBuffer* reply, auto reply_to) {
-  grpc::Status status;
-  try {
-    Question question;
-    wire::parse(wire::Received(*request).parts(), question, {}, {});
-    *reply = wire::to_buffer(wire::serialize(reply_to(question)));
-  } catch (...) {
-    status = wire::to_grpc(wire::current_status());
-  }
-  Reactor* reactor = context->DefaultReactor();
-  reactor->Finish(status);
-  return reactor;
-}
 
 using Generated = inference::GRPCInferenceService;
 using ServerMethods =

@@ -137,11 +137,8 @@ std::vector<std::string> reply_seeds() {
 bool run_inference(wire::Bytes input) {
   static const server::oip::Models models({{"small", {.preset = "kitti", .max_points = 2}}});
   server::oip::Wanted wanted;
-  const auto job = admit([&] {
-    const auto inference = server::oip::decode(parts_of(input), models, heap_block);
-    wanted = inference.wanted;
-    return inference.decoded;
-  });
+  const auto job =
+      admit([&] { return server::oip::decode(parts_of(input), models, heap_block, wanted); });
   if (!job) return false;
   const Result result = compute(*job, false);
   require(same(result, reference(job->spec, job->frames)), *job);
