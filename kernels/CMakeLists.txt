@@ -2,12 +2,33 @@ find_package(hwy CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
 pillarize_library(kernels
-  api/cloud.cpp api/device.cpp api/fork.cpp api/inspect.cpp api/memory.cpp api/outline.cpp
-  api/ros.cpp api/scalar.cpp api/scatter.cpp api/sweeps.cpp api/tensor.cpp api/voxelizer.cpp
-  core/batch.cpp core/plan.cpp core/storage.cpp
-  cpu/backend.cpp cpu/convert.cpp cpu/emit.cpp cpu/expand.cpp cpu/group.cpp cpu/scatter.cpp
+  api/cloud.cpp
+  api/columns.cpp
+  api/device.cpp
+  api/encoder.cpp
+  api/fork.cpp
+  api/inspect.cpp
+  api/memory.cpp
+  api/outline.cpp
+  api/ros.cpp
+  api/scalar.cpp
+  api/scatter.cpp
+  api/sweeps.cpp
+  api/tensor.cpp
+  api/voxelizer.cpp
+  core/batch.cpp
+  core/plan.cpp
+  core/storage.cpp
+  cpu/backend.cpp
+  cpu/convert.cpp
+  cpu/emit.cpp
+  cpu/expand.cpp
+  cpu/group.cpp
+  cpu/scatter.cpp
   cpu/vector.cpp
-  api/columns.cpp spec/keys.cpp spec/presets.cpp spec/resolve.cpp)
+  spec/keys.cpp
+  spec/presets.cpp
+  spec/resolve.cpp)
 target_include_directories(pillarize_kernels PRIVATE .)
 target_link_libraries(pillarize_kernels PRIVATE hwy::hwy Threads::Threads)
 # SVE's vectors have no size, so they can be neither members nor operands of our shared formulas.
@@ -23,8 +44,13 @@ target_compile_definitions(pillarize_kernels PUBLIC
 
 if(PILLARIZE_CUDA)
   target_sources(pillarize_kernels PRIVATE
-    cuda/backend.cpp cuda/launcher.cpp cuda/runtime.cpp cuda/workspace.cpp
-    cuda/copy.cu cuda/scatter.cu cuda/voxelize.cu)
+    cuda/backend.cpp
+    cuda/copy.cu
+    cuda/launcher.cpp
+    cuda/runtime.cpp
+    cuda/scatter.cu
+    cuda/voxelize.cu
+    cuda/workspace.cpp)
   target_link_libraries(pillarize_kernels PRIVATE CUDA::cudart_static)
 else()
   target_sources(pillarize_kernels PRIVATE cuda/absent.cpp)

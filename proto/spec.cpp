@@ -39,6 +39,11 @@ void encode(const Spec& spec, v1::Spec& message) {
   if (spec.min_range) message.set_min_range(*spec.min_range);
   if (spec.sweep_min_range) message.set_sweep_min_range(*spec.sweep_min_range);
   if (spec.clip_z) message.set_clip_z(*spec.clip_z);
+  if (spec.packed) message.set_packed(*spec.packed);
+  if (spec.capped) message.set_capped(*spec.capped);
+  if (spec.keep_pillars) message.set_keep_pillars(std::string(name_of(*spec.keep_pillars)));
+  if (spec.keep_points) message.set_keep_points(std::string(name_of(*spec.keep_points)));
+  if (spec.seed) message.set_seed(*spec.seed);
 }
 
 Spec decode(const v1::Spec& message) {
@@ -60,6 +65,11 @@ Spec decode(const v1::Spec& message) {
   if (message.has_min_range()) spec.min_range = message.min_range();
   if (message.has_sweep_min_range()) spec.sweep_min_range = message.sweep_min_range();
   if (message.has_clip_z()) spec.clip_z = message.clip_z();
+  if (message.has_packed()) spec.packed = message.packed();
+  if (message.has_capped()) spec.capped = message.capped();
+  if (message.has_keep_pillars()) set_key(spec, "keep_pillars", message.keep_pillars());
+  if (message.has_keep_points()) set_key(spec, "keep_points", message.keep_points());
+  if (message.has_seed()) spec.seed = message.seed();
   return spec;
 }
 

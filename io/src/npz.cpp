@@ -52,7 +52,7 @@ std::string text_member(const Arrays& arrays, const std::string& name) {
 void write_result(const std::filesystem::path& path, const Result& result, const ResolvedSpec& spec,
                   std::string_view source) {
   if (result.coords.device.is_cuda()) throw InvalidArgument("only a host result can be written");
-  check_result(result, spec);
+  check_result(result, spec, outputs_of(result));
   std::vector<ZipMember> members;
   for (const auto& [name, field] : result_tensors) {
     const Tensor& tensor = result.*field;
@@ -99,7 +99,7 @@ StoredResult to_result(const Arrays& arrays) {
   for (Stats& frame : result.stats) {
     for (const auto& [name, count] : stats_members) frame.*count = *counts++;
   }
-  check_result(result, resolve(stored.spec));
+  check_result(result, resolve(stored.spec), outputs_of(result));
   return stored;
 }
 

@@ -15,8 +15,7 @@ template <typename... Parts>
 }
 
 std::int64_t pillars_of(const ResolvedSpec& spec, const Stats& frame) {
-  return spec.max_pillars > 0 ? std::min(spec.max_pillars, frame.pillars_found)
-                              : frame.pillars_found;
+  return spec.capped ? std::min(spec.max_pillars, frame.pillars_found) : frame.pillars_found;
 }
 
 std::int64_t rows_of(const ResolvedSpec& spec, const Outputs& outputs, const Stats& frame) {
@@ -38,7 +37,7 @@ void check_indices(const Result& result, const ResolvedSpec& spec, const Outputs
   const std::uint32_t* counts = values(result.num_points);
   const std::uint32_t* map = values(result.point_to_pillar);
   const auto [nx, ny, nz] = spec.grid_size;
-  const std::uint32_t max_points = spec.max_points > 0 ? spec.max_points : ~0U;
+  const std::uint32_t max_points = spec.capped ? spec.max_points : ~0U;
   std::uint32_t first = 0;
   for (std::uint32_t frame = 0; frame < result.stats.size(); ++frame) {
     const Stats& stats = result.stats[frame];
@@ -66,6 +65,33 @@ void check_indices(const Result& result, const ResolvedSpec& spec, const Outputs
 
 }  // namespace
 
+Outputs outputs_of(const ResolvedSpec& spec, const Encoding& encoding) {
+  const Encoder& encoder = encoding.encoder;
+  if (spec.layout == Layout::mean || spec.layout == Layout::dynamic) {
+    refuse("layout: an encoder needs each point's channels, which ", name_of(*spec.layout),
+           " does not have; give the layout that it was trained with");
+  }
+  if (encoder.channels() != spec.channels.size()) {
+    refuse("the encoder takes ", encoder.channels(), " channels, but the spec has ",
+           spec.channels.size(), " (", join(spec.channels),
+           "); give the layout that it was trained with");
+  }
+  if (encoder.max_points() != 0 && encoder.max_points() != spec.max_points) {
+    refuse("the encoder was made for a max_points of ", encoder.max_points(), ", but the spec has ",
+           spec.capped ? to_text(spec.max_points) : "no cap");
+  }
+  return {static_cast<std::int64_t>(encoder.features()), encoding.canvas, encoding.channels_last};
+}
+
+Outputs outputs_of(const Result& result) {
+  const std::int64_t features = result.features.present() ? result.features.shape.back() : 0;
+  if (features < 0 || features > limits::encoder_width) malformed("it has ", features, " features");
+  const std::vector<std::int64_t>& canvas = result.canvas.shape;
+  const auto [nx, ny, nz] = result.grid_size;
+  return {features, result.canvas.present(),
+          canvas.size() == 4 && canvas[1] == ny && canvas[2] == nx && canvas[3] == features};
+}
+
 void set_outline(Result& result, const ResolvedSpec& spec, const Outputs& outputs,
                  const Extent& extent) {
   const auto set = [](Tensor& tensor, ScalarType type, std::initializer_list<std::int64_t> shape) {
@@ -73,10 +99,15 @@ void set_outline(Result& result, const ResolvedSpec& spec, const Outputs& output
     tensor.shape = shape;
   };
   const auto channels = std::ssize(spec.channels);
-  if (spec.layout == Layout::dynamic) {
+  if (spec.packed) {
+    set(result.voxels, spec.dtype, {extent.kept, channels});
+  } else if (spec.layout == Layout::dynamic || outputs.features != 0) {
     result.voxels = {};
   } else if (spec.layout == Layout::mean) {
     set(result.voxels, spec.dtype, {extent.rows, channels});
+  } else if (!spec.capped) {
+    refuse("capped: without caps there is nothing to pad to; use packed, the mean layout or an ",
+           "encoder");
   } else if (outputs.compact) {
     set(result.voxels, ScalarType::float32, {extent.kept, std::ssize(spec.fields)});
   } else {
@@ -86,7 +117,22 @@ void set_outline(Result& result, const ResolvedSpec& spec, const Outputs& output
   set(result.num_points, ScalarType::int32, {extent.rows});
   set(result.num_pillars, ScalarType::int32, {extent.frames});
   if (spec.point_map) set(result.point_to_pillar, ScalarType::int32, {extent.points});
+  if (outputs.features != 0) set(result.features, spec.dtype, {extent.rows, outputs.features});
   result.grid_size = spec.grid_size;
+  if (!outputs.canvas) return;
+
+  const auto [nx, ny, nz] = spec.grid_size;
+  if (outputs.features == 0) refuse("canvas: it needs an encoder");
+  if (nz != 1) refuse("canvas: it needs a grid of one layer, and this one has ", nz);
+  if (nx * ny > limits::rows_per_call / std::max<std::int64_t>(extent.frames, 1)) {
+    refuse("canvas: it would have more than ", limits::rows_per_call, " cells");
+  }
+  if (outputs.compact) return;
+  if (outputs.channels_last) {
+    set(result.canvas, spec.dtype, {extent.frames, ny, nx, outputs.features});
+  } else {
+    set(result.canvas, spec.dtype, {extent.frames, outputs.features, ny, nx});
+  }
 }
 
 Result outline(const ResolvedSpec& spec, const Outputs& outputs, const Extent& extent) {

@@ -33,6 +33,21 @@ void check_buffers(const Result& largest, const Buffers& out) {
   check_buffer("num_pillars", out.num_pillars, largest.num_pillars.size());
   check_buffer("point_to_pillar", out.point_to_pillar, largest.point_to_pillar.size());
   check_buffer("stats", out.stats, out.stats.empty() ? 0 : largest.num_pillars.size());
+  if (!out.features.empty() || !largest.canvas.present()) {
+    check_buffer("features", out.features, largest.features.bytes().size(), 16);
+  }
+  check_buffer("canvas", out.canvas, largest.canvas.bytes().size(), 16);
+}
+
+Outputs compact(Outputs outputs) {
+  outputs.compact = true;
+  return outputs;
+}
+
+Plan plan_for(const Spec& given, const std::optional<Encoding>& encoding) {
+  const ResolvedSpec spec = resolve(given);
+  return encoding ? make_plan(spec, outputs_of(spec, *encoding), encoding->encoder)
+                  : make_plan(spec);
 }
 
 [[noreturn]] void refuse_place(std::string_view what, Device place, Device voxelizer) {
@@ -41,22 +56,24 @@ void check_buffers(const Result& largest, const Buffers& out) {
 
 }  // namespace
 
-Capacity capacity(const ResolvedSpec& spec, std::span<const Frame> frames) {
+Capacity capacity(const ResolvedSpec& spec, std::span<const Frame> frames, const Outputs& outputs) {
   Batch batch;
   batch.bind(spec, frames);
-  const Extent extent = largest_extent(make_plan(spec), batch);
-  const Result dense = outline(spec, {}, extent);
+  const Extent extent = largest_extent(make_plan(spec, outputs), batch);
+  const Result dense = outline(spec, outputs, extent);
   return {.points = batch.points(),
           .rows = dense.num_points.size(),
           .voxel_bytes = dense.voxels.bytes().size(),
           .total_bytes =
-              std::max(block_bytes(dense), block_bytes(outline(spec, {.compact = true}, extent)))};
+              std::max(block_bytes(dense), block_bytes(outline(spec, compact(outputs), extent))),
+          .feature_bytes = dense.features.bytes().size(),
+          .canvas_bytes = dense.canvas.bytes().size()};
 }
 
 struct Voxelizer::State {
-  State(const Spec& given, Device on, int threads)
-      : plan(make_plan(resolve(given))),
-        compact_plan(make_plan(plan.spec, {.compact = true})),
+  State(const Spec& given, const std::optional<Encoding>& encoding, Device on, int threads)
+      : plan(plan_for(given, encoding)),
+        compact_plan(make_plan(plan.spec, compact(plan.outputs), plan.encoder)),
         device(on),
         backend(on.is_cuda() ? cuda::make_backend(on.index) : cpu::make_backend(threads)) {}
 
@@ -70,9 +87,13 @@ struct Voxelizer::State {
   Result largest;
 };
 
-Voxelizer::Voxelizer(const Spec& spec, Device device, int threads) {
+Voxelizer::Voxelizer(const Spec& spec, Device device, int threads)
+    : Voxelizer(spec, std::nullopt, device, threads) {}
+
+Voxelizer::Voxelizer(const Spec& spec, const std::optional<Encoding>& encoding, Device device,
+                     int threads) {
   if (threads < 1) refuse("threads: ", threads, " is less than 1");
-  state_ = std::make_unique<State>(spec, device, threads);
+  state_ = std::make_unique<State>(spec, encoding, device, threads);
 }
 
 Voxelizer::Voxelizer(Voxelizer&&) noexcept = default;
@@ -111,12 +132,15 @@ void Voxelizer::voxelize_async(std::span<const Frame> frames, const Buffers& out
   if (!state.batch.sources.empty() && *state.batch.device != state.device) {
     refuse_place("the points are", *state.batch.device, state.device);
   }
-  set_outline(state.largest, state.plan.spec, {}, largest_extent(state.plan, state.batch));
+  set_outline(state.largest, state.plan.spec, state.plan.outputs,
+              largest_extent(state.plan, state.batch));
   check_buffers(state.largest, out);
   state.backend->voxelize_async(state.plan, state.batch, out, stream);
 }
 
 const ResolvedSpec& Voxelizer::spec() const { return state_->plan.spec; }
+
+const Outputs& Voxelizer::outputs() const { return state_->plan.outputs; }
 
 Device Voxelizer::device() const { return state_->device; }
 

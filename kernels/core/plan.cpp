@@ -41,10 +41,11 @@ std::uint64_t process_seed() {
   return seed;
 }
 
-Rows rows_of(const ResolvedSpec& spec, bool compact) {
-  if (spec.layout == Layout::dynamic) return Rows::none;
+Rows rows_of(const ResolvedSpec& spec, const Outputs& outputs) {
+  if (spec.packed) return Rows::packed;
+  if (spec.layout == Layout::dynamic || outputs.features != 0) return Rows::none;
   if (spec.layout == Layout::mean) return Rows::mean;
-  return compact ? Rows::points : Rows::slots;
+  return outputs.compact ? Rows::packed : Rows::slots;
 }
 
 }  // namespace
@@ -63,19 +64,27 @@ Grid make_grid(const ResolvedSpec& spec) {
           .hash_seed = process_seed()};
 }
 
-Plan make_plan(const ResolvedSpec& spec, const Outputs& outputs) {
-  Plan plan{.spec = spec, .outputs = outputs, .grid = make_grid(spec), .format = {}, .planes = {}};
+Plan make_plan(const ResolvedSpec& spec, const Outputs& outputs,
+               const std::optional<Encoder>& encoder) {
+  const Result shapes = outline(spec, outputs, {1, 1, 1, 1});
+  Plan plan{spec, outputs, encoder, make_grid(spec), {}, {}};
   Format& format = plan.format;
-  format.rows = rows_of(spec, outputs.compact);
-  format.half = spec.dtype == ScalarType::float16 && format.rows != Rows::points;
+  format.rows = rows_of(spec, outputs);
+  const bool left_to_expand = format.rows == Rows::packed && !spec.packed;
+  format.half = spec.dtype == ScalarType::float16 && !left_to_expand;
   format.fixed_shape = spec.fixed_shape && !outputs.compact;
   format.point_map = spec.point_map;
+  format.capped = spec.capped;
+  format.keep_pillars = spec.capped ? spec.keep_pillars : KeepPillars::first;
+  format.keep_points = spec.capped ? spec.keep_points : KeepPoints::first;
   format.needs_mean = format.rows == Rows::mean;
   format.fields = spec.fields.size();
-  format.max_points = format.rows == Rows::none ? no_cap : spec.max_points;
-  format.max_pillars = format.rows == Rows::none ? no_cap : spec.max_pillars;
+  format.max_points = spec.capped ? spec.max_points : no_cap;
+  format.max_pillars = spec.capped ? spec.max_pillars : no_cap;
+  format.seed = spec.seed;
+  format.features = outputs.features;
 
-  const auto& channels = format.rows == Rows::points ? spec.fields : spec.channels;
+  const auto& channels = left_to_expand ? spec.fields : spec.channels;
   for (const std::string& channel : channels) {
     const std::uint32_t plane = plan.planes.emplace_back(plane_of(channel, spec.fields));
     format.needs_mean |= plane >= format.fields && plane < format.fields + first_centre_plane;
@@ -85,7 +94,7 @@ Plan make_plan(const ResolvedSpec& spec, const Outputs& outputs) {
   format.channels = channels.size();
   format.planes_in_order = std::ranges::equal(plan.planes, std::views::iota(0U, format.channels));
   format.slot_bytes = format.channels * (format.half ? 2 : 4);
-  format.row_bytes = format.slot_bytes * (format.rows == Rows::mean ? 1 : spec.max_points);
+  format.row_bytes = format.rows == Rows::packed ? 0 : shapes.voxels.bytes().size();
   return plan;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "core/grid.hpp"
@@ -12,7 +13,7 @@ namespace pillarize {
 /// What a row of `voxels` holds.
 enum class Rows : std::uint8_t {
   slots,   ///< `max_points` slots of channels, padded
-  points,  ///< only the kept points, as fields: the compact form
+  packed,  ///< the channels of the kept points alone
   mean,    ///< the mean of each field
   none,
 };
@@ -23,6 +24,9 @@ struct Format {
   bool half;
   bool fixed_shape;
   bool point_map;
+  bool capped;
+  KeepPillars keep_pillars;
+  KeepPoints keep_points;
   bool needs_mean;
   bool needs_distances;
   /// Whether the channels are anything but the fields in order.
@@ -35,8 +39,12 @@ struct Format {
   /// Where no cap applies, one that nothing reaches.
   std::uint32_t max_points;
   std::uint32_t max_pillars;
+  std::uint32_t seed;
+  /// The encoder's last width, or 0.
+  std::uint32_t features;
+  /// One point's channels in `voxels`.
   std::uint32_t slot_bytes;
-  /// Padding included, even where the compact form leaves it out.
+  /// One pillar's part of `voxels`, or 0 unless that is of slots or means.
   std::uint32_t row_bytes;
 };
 
@@ -44,6 +52,8 @@ struct Format {
 struct Plan {
   ResolvedSpec spec;
   Outputs outputs;
+  /// Absent where expand() only restores its features.
+  std::optional<Encoder> encoder;
   Grid grid;
   Format format;
   /// The plane that each channel copies.
@@ -52,6 +62,7 @@ struct Plan {
 
 Grid make_grid(const ResolvedSpec& spec);
 
-Plan make_plan(const ResolvedSpec& spec, const Outputs& outputs = {});
+Plan make_plan(const ResolvedSpec& spec, const Outputs& outputs = {},
+               const std::optional<Encoder>& encoder = {});
 
 }  // namespace pillarize

@@ -83,7 +83,9 @@ Buffers buffers_of(const Result& result) {
           .coords = result.coords.values<std::int32_t>(),
           .num_points = result.num_points.values<std::int32_t>(),
           .num_pillars = result.num_pillars.values<std::int32_t>(),
-          .point_to_pillar = result.point_to_pillar.values<std::int32_t>()};
+          .point_to_pillar = result.point_to_pillar.values<std::int32_t>(),
+          .features = result.features.bytes(),
+          .canvas = result.canvas.bytes()};
 }
 
 }  // namespace pillarize

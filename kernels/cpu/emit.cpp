@@ -227,10 +227,10 @@ void Emitter::write_voxels(const Plan& plan, const Groups& groups, const Destina
                 (rows - groups.pillars) * format.row_bytes);
   }
   if (groups.pillars == 0 || format.rows == Rows::none) return;
-  const std::size_t offset = format.rows == Rows::points ? to.first_kept * format.slot_bytes
+  const std::size_t offset = format.rows == Rows::packed ? to.first_kept * format.slot_bytes
                                                          : to.first_row * format.row_bytes;
   const FrameOutput frame{plan, groups, to.buffers.voxels.data() + offset};
-  if (format.rows == Rows::points) {
+  if (format.rows == Rows::packed) {
     write_points(frame, offsets_);
   } else if (format.rows == Rows::mean) {
     write_means(frame, per_pillar_);

@@ -84,9 +84,9 @@ struct FrameVoxels {
 }  // namespace
 
 Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& allocator,
-              const Spreader& spread) {
+              const Spreader& spread, const Outputs& outputs) {
   const DefaultFloatMode mode;
-  const Plan plan = make_plan(spec);
+  const Plan plan = make_plan(spec, outputs);
   const Format& format = plan.format;
   const Format packed = make_plan(spec, {.compact = true}).format;
   if (compact.coords.device.is_cuda()) refuse("a compact result must be in host memory");

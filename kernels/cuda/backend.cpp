@@ -80,7 +80,7 @@ class CudaBackend final : public Backend {
 
     /// Whether the kernel writes the very tensors that the caller gets.
     [[nodiscard]] bool in_place() const {
-      return output.is_cuda() && plan.format.rows != Rows::points;
+      return output.is_cuda() && plan.format.rows != Rows::packed;
     }
   };
 
@@ -133,7 +133,7 @@ class CudaBackend final : public Backend {
   /// Voxelizes and waits. A batch that needs more room than it was given is run a second time.
   void run(Call& call, const Batch& batch) {
     Plan& plan = padded_plan_ = call.plan;
-    if (plan.format.rows == Rows::points) {
+    if (plan.format.rows == Rows::packed) {
       plan.format.rows = Rows::slots;
       plan.outputs.compact = false;
       plan.spec.channels = plan.spec.fields;
@@ -168,7 +168,7 @@ class CudaBackend final : public Backend {
     const Format& format = call.plan.format;
     const Stream stream = call.options.stream;
     call.staged = std::exchange(call.result, allocate_result(call, call.extent));
-    if (format.rows == Rows::points) {
+    if (format.rows == Rows::packed) {
       const Buffers from = buffers_of(call.staged);
       call.packed = staging_(call.result.voxels.bytes().size());
       pack(format, from.voxels.data(), from.num_points.data(), call.extent.rows, call.packed.get(),

@@ -18,6 +18,23 @@ using Form = SpecKey::Form;
 constexpr std::array<std::string_view, 6> layout_names{
     "raw", "pointpillars", "openpcdet", "mmdet3d-legacy", "mean", "dynamic"};
 
+constexpr std::array<std::string_view, 3> pillar_policies{"first", "nearest", "front"};
+constexpr std::array<std::string_view, 2> point_policies{"first", "random"};
+
+std::span<const std::string_view> names_of(Layout) { return layout_names; }
+std::span<const std::string_view> names_of(KeepPillars) { return pillar_policies; }
+std::span<const std::string_view> names_of(KeepPoints) { return point_policies; }
+
+/// An enumeration whose values number its names.
+template <typename T>
+concept Choice = requires(T value) { names_of(value); };
+
+std::string_view checked_name(std::string_view key, Choice auto value) {
+  const auto index = static_cast<std::size_t>(value);
+  if (index >= names_of(value).size()) refuse(key, ": ", index, " is not one of its choices");
+  return names_of(value)[index];
+}
+
 std::size_t choose(std::string_view text, std::span<const std::string_view> choices) {
   const auto found = std::ranges::find(choices, text);
   if (found == choices.end()) refuse(quote(text), " is not one of ", join(choices));
@@ -53,8 +70,9 @@ void parse(std::string_view text, bool& value) {
   value = choose(text, std::array<std::string_view, 2>{"true", "false"}) == 0;
 }
 
-void parse(std::string_view text, Layout& value) {
-  value = static_cast<Layout>(choose(text, layout_names));
+template <Choice T>
+void parse(std::string_view text, T& value) {
+  value = static_cast<T>(choose(text, names_of(value)));
 }
 
 void parse(std::string_view text, ScalarType& value) {
@@ -87,7 +105,7 @@ std::string format(const std::string& value) { return value; }
 std::string format(std::int64_t value) { return to_text(value); }
 std::string format(double value) { return to_text(value); }
 std::string format(bool value) { return value ? "true" : "false"; }
-std::string format(Layout value) { return to_text(name_of(value)); }
+std::string format(Choice auto value) { return to_text(name_of(value)); }
 std::string format(ScalarType value) { return to_text(name_of(value)); }
 std::string format(const Names& value) { return join(value, ","); }
 
@@ -102,8 +120,14 @@ std::string format(const FieldValues& value) {
   return format(items);
 }
 
-SpecKey::Value value_of(const auto& value) { return value; }
-SpecKey::Value value_of(ScalarType value) { return name_of(value); }
+template <typename T>
+SpecKey::Value value_of(const T& value) {
+  if constexpr (std::is_enum_v<T>) {
+    return name_of(value);
+  } else {
+    return value;
+  }
+}
 
 SpecKey::Value value_of(std::optional<Layout> value) {
   return value ? name_of(*value) : SpecKey::Value();
@@ -148,6 +172,16 @@ constexpr Key key(std::string_view name, Form form, std::string_view help) {
   return made;
 }
 
+/// A key that stored and printed specs leave out while it has its default.
+template <auto member, auto completed>
+constexpr Key optional_key(std::string_view name, Form form, std::string_view help) {
+  Key made = key<member, completed>(name, form, help);
+  made.restate = [](const ResolvedSpec& from, Spec& to) {
+    if (from.*completed != ResolvedSpec().*completed) to.*member = from.*completed;
+  };
+  return made;
+}
+
 constexpr std::array keys{
     stated_key<&Spec::preset>("preset", Form::name, "A named base, which the other keys override"),
     key<&Spec::range, &ResolvedSpec::range>("range", Form::numbers,
@@ -173,10 +207,10 @@ constexpr std::array keys{
                                                         "Fill max_pillars rows for every frame"),
     key<&Spec::point_map, &ResolvedSpec::point_map>("point_map", Form::flag,
                                                     "Also return each point's pillar"),
-    key<&Spec::scale, &ResolvedSpec::scale>("scale", Form::values,
-                                            "Multiply fields, as in intensity=1/255"),
-    key<&Spec::fill, &ResolvedSpec::fill>("fill", Form::values,
-                                          "Values for fields that a cloud lacks"),
+    optional_key<&Spec::scale, &ResolvedSpec::scale>("scale", Form::values,
+                                                     "Multiply fields, as in intensity=1/255"),
+    optional_key<&Spec::fill, &ResolvedSpec::fill>("fill", Form::values,
+                                                   "Values for fields that a cloud lacks"),
     key<&Spec::min_range, &ResolvedSpec::min_range>(
         "min_range", Form::number,
         "Drop points with both |x| and |y| below this, before any transform"),
@@ -184,6 +218,16 @@ constexpr std::array keys{
         "sweep_min_range", Form::number, "The same, for clouds whose time lag is not 0"),
     key<&Spec::clip_z, &ResolvedSpec::clip_z>("clip_z", Form::flag,
                                               "When off, every finite z is in layer 0"),
+    optional_key<&Spec::packed, &ResolvedSpec::packed>(
+        "packed", Form::flag, "Give the kept points alone, pillar after pillar"),
+    optional_key<&Spec::capped, &ResolvedSpec::capped>(
+        "capped", Form::flag, "When off, neither max_points nor max_pillars applies"),
+    optional_key<&Spec::keep_pillars, &ResolvedSpec::keep_pillars>(
+        "keep_pillars", Form::name, "Which pillars survive max_pillars: first, nearest or front"),
+    optional_key<&Spec::keep_points, &ResolvedSpec::keep_points>(
+        "keep_points", Form::name, "Which points survive max_points: first or random"),
+    optional_key<&Spec::seed, &ResolvedSpec::seed>("seed", Form::number,
+                                                   "Decides which points are the random ones"),
 };
 
 }  // namespace
@@ -214,16 +258,13 @@ Spec ResolvedSpec::to_spec() const {
   Spec spec;
   for (const Key& each : keys | std::views::filter(&Key::restate)) each.restate(*this, spec);
   if (layout) spec.channels.reset();
-  if (layout == Layout::dynamic) spec.max_points = spec.max_pillars = std::nullopt;
-  if (scale.empty()) spec.scale.reset();
-  if (fill.empty()) spec.fill.reset();
+  if (!capped) spec.max_points = spec.max_pillars = std::nullopt;
+  if (layout == Layout::dynamic) spec.capped.reset();
   return spec;
 }
 
-std::string_view name_of(Layout layout) {
-  const auto index = static_cast<std::size_t>(layout);
-  if (index >= layout_names.size()) refuse("layout: ", index, " is not a layout");
-  return layout_names[index];
-}
+std::string_view name_of(Layout layout) { return checked_name("layout", layout); }
+std::string_view name_of(KeepPillars policy) { return checked_name("keep_pillars", policy); }
+std::string_view name_of(KeepPoints policy) { return checked_name("keep_points", policy); }
 
 }  // namespace pillarize

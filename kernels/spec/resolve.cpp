@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 #include <span>
+#include <utility>
 
 #include "core/channels.hpp"
 #include "core/float_mode.hpp"
@@ -177,6 +178,32 @@ void resolve_channels(const Spec& given, ResolvedSpec& spec) {
   }
 }
 
+void resolve_caps(const Spec& given, ResolvedSpec& spec) {
+  const bool dynamic = spec.layout == Layout::dynamic;
+  spec.capped = given.capped.value_or(true) && !dynamic;
+  spec.max_points =
+      resolve_cap(given.max_points, "max_points", limits::points_per_pillar, spec.capped);
+  spec.max_pillars =
+      resolve_cap(given.max_pillars, "max_pillars", limits::rows_per_call, spec.capped);
+  spec.keep_pillars = given.keep_pillars.value_or(KeepPillars::first);
+  spec.keep_points = given.keep_points.value_or(KeepPoints::first);
+  spec.seed = given.seed.value_or(0);
+  if (!std::in_range<std::uint32_t>(spec.seed)) {
+    refuse("seed: ", spec.seed, " is not between 0 and ", ~0U);
+  }
+  spec.point_map = given.point_map.value_or(false) || dynamic;
+  spec.packed = given.packed.value_or(false);
+  if (spec.packed && (dynamic || spec.layout == Layout::mean)) {
+    refuse("packed: the ", name_of(*spec.layout), " layout has no points to pack");
+  }
+  spec.fixed_shape = given.fixed_shape.value_or(false);
+  if (spec.fixed_shape && !spec.capped) {
+    refuse("fixed_shape: ", dynamic ? "the dynamic layout" : "a spec that is not capped",
+           " has no max_pillars to fill");
+  }
+  if (spec.fixed_shape && spec.packed) refuse("fixed_shape: packed points have no fixed shape");
+}
+
 FieldValues resolve_values(const std::optional<FieldValues>& values, std::string_view key,
                            const Names& fields) {
   if (!values) return {};
@@ -206,18 +233,7 @@ ResolvedSpec resolve(const Spec& spec) {
   ResolvedSpec resolved;
   resolve_grid(given, resolved);
   resolve_channels(given, resolved);
-
-  const bool capped = resolved.layout != Layout::dynamic;
-  resolved.max_points =
-      resolve_cap(given.max_points, "max_points", limits::points_per_pillar, capped);
-  resolved.max_pillars =
-      resolve_cap(given.max_pillars, "max_pillars", limits::rows_per_call, capped);
-  resolved.fixed_shape = given.fixed_shape.value_or(false);
-  if (resolved.fixed_shape && !capped) {
-    refuse("fixed_shape: the dynamic layout has no max_pillars to fill");
-  }
-  resolved.point_map = given.point_map.value_or(false) || !capped;
-
+  resolve_caps(given, resolved);
   resolved.scale = resolve_values(given.scale, "scale", resolved.fields);
   resolved.fill = resolve_values(given.fill, "fill", resolved.fields);
   if (resolved.fill.contains("time_lag")) refuse("fill: time_lag comes from each cloud's time lag");

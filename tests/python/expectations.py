@@ -99,6 +99,8 @@ def assemble(spec, frames, decorated):
         np.concatenate(counts),
         np.int32([len(pillars.coords) for pillars in frames]),
         np.concatenate(rows) if spec.point_map else None,
+        None,
+        None,
         [pillarize.Stats(**pillars.stats) for pillars in frames],
         spec,
     )

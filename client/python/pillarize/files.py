@@ -89,13 +89,7 @@ def sample_scan(points: int = 120_000, seed: int = 0) -> NDArray[np.float32]:
 
 
 def export_tensors(result: Result) -> list[_native.Tensor | None]:
-    arrays: list[Any] = [
-        result.voxels,
-        result.coords,
-        result.num_points,
-        result.num_pillars,
-        result.point_to_pillar,
-    ]
+    arrays = [getattr(result, name) for name in _native.tensor_names()]
     views = [None if a is None else _native.view_tensor(framework_of(a).export(a)) for a in arrays]
     if any(view is not None and view.gpu is not None for view in views):
         raise InvalidArgument("the result is on a GPU: move its tensors to the CPU first")

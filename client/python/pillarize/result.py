@@ -27,7 +27,8 @@ class Result:
     They are the caller's: no later call changes them, and each lasts as long as it is held.
     """
 
-    #: [P, max_points, channels]; [P, channels] in the mean layout; None in the dynamic one.
+    #: [P, max_points, channels]; [P, channels] in the mean layout; [kept, channels] if packed.
+    #: None in the dynamic layout, and beside an encoder unless packed.
     voxels: Any
     #: [P, 4] int32: frame, z, y, x.
     coords: Any
@@ -37,6 +38,10 @@ class Result:
     num_pillars: Any
     #: [N] int32: each point's row of `coords`, or -1. None without `point_map`.
     point_to_pillar: Any
+    #: [P, C]. None without an encoder.
+    features: Any
+    #: [frames, C, ny, nx], or [frames, ny, nx, C] with `channels_last`. None without `canvas`.
+    canvas: Any
     stats: list[Stats]
     spec: Spec
 
@@ -46,17 +51,19 @@ class Result:
         return self.spec.grid_size
 
 
-Members = tuple[Any, Any, Any, Any, Any, list[Stats]]
+Members = tuple[Any, Any, Any, Any, Any, Any, Any, list[Stats]]
 
 
 def members(native: tuple[list[Any], list[list[int]]], array: Callable[[Any], Any]) -> Members:
     """A result of the library's, with each tensor passed through `array`."""
-    (voxels, coords, num_points, num_pillars, point_to_pillar), counts = native
+    (voxels, coords, num_points, num_pillars, point_to_pillar, features, canvas), counts = native
     return (
         None if voxels is None else array(voxels),
         array(coords),
         array(num_points),
         array(num_pillars),
         None if point_to_pillar is None else array(point_to_pillar),
+        None if features is None else array(features),
+        None if canvas is None else array(canvas),
         list(map(Stats._make, counts)),
     )

@@ -35,6 +35,11 @@ class SpecKeys(TypedDict, total=False):
     min_range: float | None
     sweep_min_range: float | None
     clip_z: bool | None
+    packed: bool | None
+    capped: bool | None
+    keep_pillars: str | None
+    keep_points: str | None
+    seed: int | None
     columns: Sequence[str] | None
 
 
@@ -61,6 +66,11 @@ class Spec:
     min_range: float
     sweep_min_range: float
     clip_z: bool
+    packed: bool
+    capped: bool
+    keep_pillars: str
+    keep_points: str
+    seed: int
     columns: tuple[str, ...]
     _stated: _native.Spec
 

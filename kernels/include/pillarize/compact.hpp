@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "pillarize/memory.hpp"
+#include "pillarize/outline.hpp"
 #include "pillarize/result.hpp"
 #include "pillarize/spec.hpp"
 
@@ -15,15 +16,16 @@ using Spreader = std::function<void(
 
 /// Restores, on the CPU, the very result that a call without CallOptions::compact gives.
 ///
-/// A compact result has no unused rows, even if the shape is fixed, and its point map counts rows
-/// accordingly. Its `voxels` is [kept points, fields] float32, pillar after pillar; in the mean and
-/// dynamic layouts, which have no slots to pad, `voxels` is as usual.
+/// A compact result has no canvas and no unused rows, even if the shape is fixed, and its point map
+/// counts rows accordingly. A `voxels` that would be padded is [kept points, fields] float32,
+/// pillar after pillar. Every other tensor is as usual.
 ///
 /// `compact` may come from anywhere: it passes check_result() first. Each tensor's `data` must hold
 /// what its shape says, aligned for its type. The result shares no memory with it.
 ///
-/// The allocator supplies the block for `voxels`. `spread` may share out the writing of it.
+/// The allocator supplies the blocks of all but the int32 tensors. `spread` may share out the
+/// writing. `outputs` are those of the result to be restored.
 Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& allocator,
-              const Spreader& spread = {});
+              const Spreader& spread = {}, const Outputs& outputs = {});
 
 }  // namespace pillarize

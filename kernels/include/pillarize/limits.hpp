@@ -7,6 +7,8 @@ namespace pillarize::limits {
 
 inline constexpr std::int64_t fields = 128;
 inline constexpr std::int64_t channels = 256;
+inline constexpr std::int64_t encoder_layers = 3;
+inline constexpr std::int64_t encoder_width = 256;
 inline constexpr std::int64_t points_per_pillar = std::int64_t{1} << 16;
 /// Past this, binary32 cannot tell neighbouring cells apart.
 inline constexpr std::int64_t cells_per_axis = std::int64_t{1} << 24;

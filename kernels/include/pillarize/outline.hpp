@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "pillarize/encoder.hpp"
 #include "pillarize/result.hpp"
 #include "pillarize/spec.hpp"
 
@@ -15,9 +16,19 @@ namespace pillarize {
 
 /// What decides a result's tensors, beside its spec.
 struct Outputs {
-  /// The form that CallOptions::compact gives.
+  /// The width of an encoder's `features`, or 0 without one.
+  std::int64_t features = 0;
+  bool canvas = false;
+  bool channels_last = false;
+  /// The form that CallOptions::compact gives, which has no canvas.
   bool compact = false;
 };
+
+/// Throws InvalidArgument if the encoder does not fit the spec.
+Outputs outputs_of(const ResolvedSpec& spec, const Encoding& encoding);
+
+/// What the shapes of a result that is not compact say.
+Outputs outputs_of(const Result& result);
 
 /// The counts that decide the size of each tensor. One that is not known is -1.
 struct Extent {
@@ -29,6 +40,7 @@ struct Extent {
 };
 
 /// Gives the tensors of `result` their types and shapes, and sets its grid size. No data is moved.
+/// Throws InvalidArgument if the spec cannot give these outputs.
 void set_outline(Result& result, const ResolvedSpec& spec, const Outputs& outputs,
                  const Extent& extent);
 

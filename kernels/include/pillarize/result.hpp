@@ -41,7 +41,8 @@ inline constexpr std::array<std::pair<std::string_view, std::int64_t Stats::*>, 
 
 /// The tensors of one batch, with its frames' rows one after another. No later call changes them.
 struct Result {
-  /// [P, max_points, channels]; [P, channels] in the mean layout; absent in the dynamic one.
+  /// [P, max_points, channels]; [P, channels] in the mean layout; [kept, channels] if packed.
+  /// Absent in the dynamic layout, and beside an encoder unless packed.
   Tensor voxels;
   /// [P, 4] int32: frame, z, y, x.
   Tensor coords;
@@ -51,17 +52,23 @@ struct Result {
   Tensor num_pillars;
   /// [N] int32: each point's row of `coords`, or -1. Present with `point_map`.
   Tensor point_to_pillar;
+  /// [P, C], with an encoder.
+  Tensor features;
+  /// [frames, C, ny, nx] or [frames, ny, nx, C], with an encoder, on request.
+  Tensor canvas;
   GridSize grid_size{};
   std::vector<Stats> stats;
 };
 
 /// Each tensor by its public name.
-inline constexpr std::array<std::pair<std::string_view, Tensor Result::*>, 5> result_tensors{{
+inline constexpr std::array<std::pair<std::string_view, Tensor Result::*>, 7> result_tensors{{
     {"voxels", &Result::voxels},
     {"coords", &Result::coords},
     {"num_points", &Result::num_points},
     {"num_pillars", &Result::num_pillars},
     {"point_to_pillar", &Result::point_to_pillar},
+    {"features", &Result::features},
+    {"canvas", &Result::canvas},
 }};
 
 }  // namespace pillarize

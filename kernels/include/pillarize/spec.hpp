@@ -15,6 +15,10 @@ namespace pillarize {
 /// What the `voxels` tensor holds. docs/spec.md gives the channels of each.
 enum class Layout : std::uint8_t { raw, pointpillars, openpcdet, mmdet3d_legacy, mean, dynamic };
 
+/// Which pillars survive `max_pillars`, and which points `max_points`.
+enum class KeepPillars : std::uint8_t { first, nearest, front };
+enum class KeepPoints : std::uint8_t { first, random };
+
 /// Cells along x, y and z.
 using GridSize = std::array<std::int64_t, 3>;
 
@@ -41,6 +45,11 @@ struct Spec {
   std::optional<double> min_range{};
   std::optional<double> sweep_min_range{};
   std::optional<bool> clip_z{};
+  std::optional<bool> packed{};
+  std::optional<bool> capped{};
+  std::optional<KeepPillars> keep_pillars{};
+  std::optional<KeepPoints> keep_points{};
+  std::optional<std::int64_t> seed{};
 
   bool operator==(const Spec&) const = default;
 };
@@ -50,7 +59,7 @@ struct ResolvedSpec {
   std::array<double, 6> range{};
   std::array<double, 3> voxel_size{};
   GridSize grid_size{};
-  /// Both caps are 0 in the dynamic layout, which has none.
+  /// Both caps are 0 unless `capped`.
   std::int64_t max_points = 0;
   std::int64_t max_pillars = 0;
   std::vector<std::string> fields;
@@ -66,6 +75,11 @@ struct ResolvedSpec {
   double min_range = 0;
   double sweep_min_range = 0;
   bool clip_z = true;
+  bool packed = false;
+  bool capped = true;
+  KeepPillars keep_pillars = KeepPillars::first;
+  KeepPoints keep_points = KeepPoints::first;
+  std::int64_t seed = 0;
 
   /// A spec that names no preset and resolves to this one: the form to store or to send.
   [[nodiscard]] Spec to_spec() const;
@@ -83,5 +97,7 @@ std::vector<std::string> preset_names();
 
 /// The name in specs, such as "mmdet3d-legacy".
 std::string_view name_of(Layout layout);
+std::string_view name_of(KeepPillars policy);
+std::string_view name_of(KeepPoints policy);
 
 }  // namespace pillarize

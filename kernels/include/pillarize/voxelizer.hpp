@@ -8,8 +8,10 @@
 
 #include "pillarize/cloud.hpp"
 #include "pillarize/device.hpp"
+#include "pillarize/encoder.hpp"
 #include "pillarize/error.hpp"
 #include "pillarize/memory.hpp"
+#include "pillarize/outline.hpp"
 #include "pillarize/result.hpp"
 #include "pillarize/spec.hpp"
 
@@ -25,8 +27,8 @@ struct CallOptions {
   /// Supplies the memory, on the output's device. The result lies in the last block asked for, and
   /// is never read back from it. By default, the voxelizer's own pool.
   Allocator allocator{};
-  /// Beside `allocator`, supplies a second block for every tensor but `voxels`. The voxelizer's own
-  /// pool does so too, so that keeping a result's coords does not keep its voxels.
+  /// Supplies one block for the int32 tensors, and `allocator` then one for each other tensor. The
+  /// voxelizer's own pool does so too, so that keeping a result's coords does not keep its voxels.
   Allocator index_allocator{};
   /// Leaves out all padding, for expand() to restore: see compact.hpp.
   bool compact = false;
@@ -39,6 +41,8 @@ struct Capacity {
   std::size_t voxel_bytes = 0;
   /// Every tensor, with the gaps that align them: the most that an allocator is asked for.
   std::size_t total_bytes = 0;
+  std::size_t feature_bytes = 0;
+  std::size_t canvas_bytes = 0;
 };
 
 /// The caller's buffers for voxelize_async, on the voxelizer's device and sized by capacity().
@@ -55,11 +59,16 @@ struct Buffers {
   std::span<std::int32_t> point_to_pillar{};
   /// One for each frame, or empty to go without.
   std::span<Stats> stats{};
+  /// `feature_bytes` bytes, aligned to 16. Beside a canvas, it may be empty to go without.
+  std::span<std::byte> features{};
+  /// `canvas_bytes` bytes, aligned to 16. All of it is written.
+  std::span<std::byte> canvas{};
 };
 
 /// Checks a batch as a call would, without reading a point or allocating for the result.
 /// Throws InvalidArgument, naming the cloud and the cause.
-Capacity capacity(const ResolvedSpec& spec, std::span<const Frame> frames);
+Capacity capacity(const ResolvedSpec& spec, std::span<const Frame> frames,
+                  const Outputs& outputs = {});
 
 /// Turns point clouds into pillar tensors, with the same bytes on every device.
 /// Any thread may call it. Calls take turns, so parallel work needs a voxelizer each.
@@ -67,6 +76,9 @@ class Voxelizer {
  public:
   /// With `threads` above 1, the CPU shares out the frames of a batch. No thread outlives a call.
   explicit Voxelizer(const Spec& spec, Device device = Device::automatic(), int threads = 1);
+  /// With an encoder, results have its `features` in place of the padded `voxels`.
+  Voxelizer(const Spec& spec, const std::optional<Encoding>& encoding,
+            Device device = Device::automatic(), int threads = 1);
   Voxelizer(Voxelizer&&) noexcept;
   Voxelizer& operator=(Voxelizer&&) noexcept;
   ~Voxelizer();
@@ -82,6 +94,7 @@ class Voxelizer {
   void voxelize_async(std::span<const Frame> frames, const Buffers& out, Stream stream = nullptr);
 
   [[nodiscard]] const ResolvedSpec& spec() const;
+  [[nodiscard]] const Outputs& outputs() const;
   [[nodiscard]] Device device() const;
   /// Scratch memory held on the voxelizer's device, without staged points and results.
   [[nodiscard]] std::size_t workspace_bytes() const;
