@@ -12,19 +12,19 @@ namespace {
 /// Grids of up to a million cells, which all pillar grids in use are, get a slot for each.
 constexpr std::uint32_t max_dense_bits = 20;
 
-/// Indexes one chunk of a cloud, in place if its points are four packed floats.
+/// Indexes one chunk of a cloud, in place unless it ends within a vector.
 void locate_chunk(const Grid& grid, const PlainCloud& cloud, std::uint32_t begin,
                   std::uint32_t count, float min_range, Hits& hits) {
   const std::uint32_t first = cloud.first_point + begin;
   const float* point = cloud.point(begin);
-  if (cloud.pitch == 4 && count % max_lanes == 0) {
-    locate(grid, point, count, first, min_range, hits);
+  if (count % max_lanes == 0) {
+    locate(grid, point, cloud.pitch, count, first, min_range, hits);
     return;
   }
   alignas(64) std::array<std::array<float, 4>, chunk_points + max_lanes> staged;
   std::fill_n(&staged[count], max_lanes, std::array<float, 4>{});
   copy_four(point, cloud.pitch * sizeof(float), count, staged[0].data(), 4);
-  locate(grid, staged[0].data(), count, first, min_range, hits);
+  locate(grid, staged[0].data(), 4, count, first, min_range, hits);
 }
 
 /// Gives each run its pillar and first slot.

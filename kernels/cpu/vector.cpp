@@ -69,49 +69,92 @@ HWY_INLINE void append(Ints values, Mask chosen, std::uint32_t* to) {
   hn::StoreU(compress(values, chosen), IntTag(), reinterpret_cast<std::int32_t*>(to));
 }
 
-void locate_lanes(const Grid& grid, const float* points, std::uint32_t count, std::uint32_t first,
-                  float min_range, Hits& hits) {
+#if HWY_TARGET == HWY_SCALAR
+HWY_INLINE void load_xyz(const float* points, std::size_t /*pitch*/, Floats& x, Floats& y,
+                         Floats& z) {
+  hn::LoadInterleaved3(FloatTag(), points, x, y, z);
+}
+#else
+/// The first four floats of every fourth point.
+template <typename Tag>
+HWY_INLINE hn::Vec<Tag> load_every_fourth(Tag d, const float* points, std::size_t pitch) {
+  if constexpr (hn::MaxLanes(Tag()) == 4) {
+    return hn::LoadU(d, points);
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(d, load_every_fourth(half, points + hn::Lanes(half) * pitch, pitch),
+                       load_every_fourth(half, points, pitch));
+  }
+}
+
+/// Loads a point for each lane, by transposing each group of four.
+HWY_INLINE void load_xyz(const float* points, std::size_t pitch, Floats& x, Floats& y, Floats& z) {
+  const FloatTag d;
+  const auto row = [=](std::size_t i)
+                       HWY_ATTR { return load_every_fourth(d, points + i * pitch, pitch); };
+  const Floats xy_even = hn::InterleaveLower(d, row(0), row(2));
+  const Floats xy_odd = hn::InterleaveLower(d, row(1), row(3));
+  x = hn::InterleaveLower(d, xy_even, xy_odd);
+  y = hn::InterleaveUpper(d, xy_even, xy_odd);
+  z = hn::InterleaveLower(d, hn::InterleaveUpper(d, row(0), row(2)),
+                          hn::InterleaveUpper(d, row(1), row(3)));
+}
+#endif
+
+/// The bits of a float without its sign, which are ordered as the magnitudes are.
+HWY_INLINE Ints magnitude(Floats values) { return hn::BitCast(IntTag(), hn::Abs(values)); }
+
+/// The whole part of values below 2^23, in fewer steps than Highway's saturating conversion.
+HWY_INLINE Ints small_floor(Floats values) {
+  const Floats unit_spacing = hn::Set(FloatTag(), 0x1p23F);
+  return hn::BitCast(IntTag(), hn::Xor(hn::Floor(values) + unit_spacing, unit_spacing));
+}
+
+template <bool narrow_keys>
+HWY_INLINE void locate_as(const Grid grid, const float* points, std::size_t pitch,
+                          std::uint32_t count, std::uint32_t first, float min_range, Hits& hits) {
   const FloatTag d;
   const IntTag di;
   const Floats zero = hn::Zero(d);
-  const Floats largest = hn::Set(d, FLT_MAX);
-  const Floats close = hn::Set(d, min_range);
+  const Ints infinity = magnitude(hn::Set(d, INFINITY));
+  const Ints close = magnitude(hn::Set(d, min_range));
   const WideAxis ax = widen(grid.x);
   const WideAxis ay = widen(grid.y);
   const WideAxis az = widen(grid.z);
-  const Grid local = grid;
   const Ints end = hn::Set(di, first + count);
   Ints numbers = hn::Iota(di, first);
   std::size_t found = 0;
   std::size_t finite_points = 0;
   std::size_t usable_points = 0;
 
-  for (std::uint32_t i = 0; i < count; i += hn::Lanes(d)) {
-    Floats x, y, z, unused;
-    hn::LoadInterleaved4(d, points + 4 * i, x, y, z, unused);
+  for (std::uint32_t i = 0; i < count; i += hn::Lanes(d), points += hn::Lanes(d) * pitch) {
+    // The processor's own prefetching stops while the other steps work on this chunk.
+    for (std::size_t lane = 0; lane < hn::Lanes(d); lane += 3)
+      __builtin_prefetch(points + (chunk_points + lane) * pitch);
+    Floats x, y, z;
+    load_xyz(points, pitch, x, y, z);
     const Floats qx = quotient(x, ax.min, ax.size);
     const Floats qy = quotient(y, ay.min, ay.size);
-    const Floats qz = local.clip_z ? quotient(z, az.min, az.size) : zero;
+    const Floats qz = grid.clip_z ? quotient(z, az.min, az.size) : zero;
 
-    const Mask finite = both(both(hn::RebindMask(d, numbers < end), hn::Abs(x) <= largest),
-                             both(hn::Abs(y) <= largest, hn::Abs(z) <= largest));
-    const Mask usable = hn::AndNot(both(hn::Abs(x) < close, hn::Abs(y) < close), finite);
+    const Ints across = hn::Max(magnitude(x), magnitude(y));
+    const Mask finite =
+        hn::RebindMask(d, hn::And(numbers < end, hn::Max(across, magnitude(z)) < infinity));
+    const Mask usable = hn::AndNot(hn::RebindMask(d, across < close), finite);
     const Mask inside = both(both(usable, within(qx, zero, ax.cells)),
                              both(within(qy, zero, ay.cells), within(qz, zero, az.cells)));
     finite_points += hn::CountTrue(d, finite);
     usable_points += hn::CountTrue(d, usable);
 
-    const Ints ix = hn::ConvertTo(di, hn::IfThenElseZero(inside, qx));
-    const Ints iy = hn::ConvertTo(di, hn::IfThenElseZero(inside, qy));
-    const Ints iz = hn::ConvertTo(di, hn::IfThenElseZero(inside, qz));
     append(numbers, inside, &hits.point[found]);
-    if (has_narrow_keys(local)) {
-      append(ix | hn::ShiftLeftSame(iy, local.y_shift) | hn::ShiftLeftSame(iz, local.z_shift),
+    if constexpr (narrow_keys) {
+      append(small_floor(qx) | hn::ShiftLeftSame(small_floor(qy), grid.y_shift) |
+                 hn::ShiftLeftSame(small_floor(qz), grid.z_shift),
              inside, &hits.cell[0][found]);
     } else {
-      append(ix, inside, &hits.cell[0][found]);
-      append(iy, inside, &hits.cell[1][found]);
-      append(iz, inside, &hits.cell[2][found]);
+      append(hn::ConvertTo(di, hn::IfThenElseZero(inside, qx)), inside, &hits.cell[0][found]);
+      append(hn::ConvertTo(di, hn::IfThenElseZero(inside, qy)), inside, &hits.cell[1][found]);
+      append(hn::ConvertTo(di, hn::IfThenElseZero(inside, qz)), inside, &hits.cell[2][found]);
     }
     found += hn::CountTrue(d, inside);
     numbers = numbers + hn::Set(di, hn::Lanes(d));
@@ -119,6 +162,15 @@ void locate_lanes(const Grid& grid, const float* points, std::uint32_t count, st
   hits.count = found;
   hits.non_finite = count - finite_points;
   hits.too_close = finite_points - usable_points;
+}
+
+void locate_lanes(const Grid& grid, const float* points, std::size_t pitch, std::uint32_t count,
+                  std::uint32_t first, float min_range, Hits& hits) {
+  if (has_narrow_keys(grid)) {
+    locate_as<true>(grid, points, pitch, count, first, min_range, hits);
+  } else {
+    locate_as<false>(grid, points, pitch, count, first, min_range, hits);
+  }
 }
 
 HWY_INLINE Ints load(const std::uint32_t* from) {
@@ -196,8 +248,8 @@ void to_half_lanes(const float* values, std::size_t count, std::uint16_t* halves
 
   for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
     const Ints bits = hn::BitCast(di, hn::LoadU(d, values + i));
-    const Ints magnitude = bits & hn::Set(di, 0x7FFFFFFF);
-    const Ints clipped = hn::Min(magnitude, largest);
+    const Ints absolute = bits & hn::Set(di, 0x7FFFFFFF);
+    const Ints clipped = hn::Min(absolute, largest);
     // Changes the exponent's bias and drops 13 bits, rounding to nearest even.
     const Ints odd = hn::ShiftRight<13>(clipped) & hn::Set(di, 1);
     const Ints normal = hn::ShiftRight<13>(clipped + hn::Set(di, 0xFFF - (112 << 23)) + odd);
@@ -206,7 +258,7 @@ void to_half_lanes(const float* values, std::size_t count, std::uint16_t* halves
         hn::BitCast(di, hn::BitCast(d, clipped) + hn::Set(d, 0.5F)) - hn::Set(di, as_int(0.5F));
     Ints half = hn::IfThenElse(clipped < smallest_normal, subnormal, normal);
     half = half | (hn::ShiftRight<16>(bits) & hn::Set(di, 0x8000));
-    half = hn::IfThenElse(magnitude > infinity, hn::Set(di, half_nan), half);
+    half = hn::IfThenElse(absolute > infinity, hn::Set(di, half_nan), half);
     hn::StoreU(hn::DemoteTo(dh, half), dh, halves + i);
   }
 }
@@ -242,9 +294,9 @@ HWY_EXPORT(copy_past_cache_lanes);
 HWY_EXPORT(target_name);
 // NOLINTEND(readability-identifier-naming)
 
-void locate(const Grid& grid, const float* points, std::uint32_t count, std::uint32_t first,
-            float min_range, Hits& hits) {
-  HWY_DYNAMIC_DISPATCH(locate_lanes)(grid, points, count, first, min_range, hits);
+void locate(const Grid& grid, const float* points, std::size_t pitch, std::uint32_t count,
+            std::uint32_t first, float min_range, Hits& hits) {
+  HWY_DYNAMIC_DISPATCH(locate_lanes)(grid, points, pitch, count, first, min_range, hits);
 }
 
 void find_runs(const Grid& grid, const Hits& hits, Runs& runs) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -29,12 +30,15 @@ struct Hits {
   std::uint32_t too_close;
 };
 
-inline bool has_narrow_keys(const Grid& grid) { return grid.key_bits < 32; }
+/// Whether keys fit in 31 bits, and each index in a float's fraction.
+inline bool has_narrow_keys(const Grid& grid) {
+  return grid.key_bits < 32 && std::max({grid.x.cells, grid.y.cells, grid.z.cells}) <= 0x1p23F;
+}
 
-/// Indexes `count` points of four floats each, which must be readable up to a multiple of
-/// `max_lanes`, and numbers them from `first`.
-void locate(const Grid& grid, const float* points, std::uint32_t count, std::uint32_t first,
-            float min_range, Hits& hits);
+/// Indexes `count` points, `pitch` floats apart, and numbers them from `first`. Four floats of
+/// each are read, up to a multiple of `max_lanes` points.
+void locate(const Grid& grid, const float* points, std::size_t pitch, std::uint32_t count,
+            std::uint32_t first, float min_range, Hits& hits);
 
 /// Consecutive hits in one cell, which share a table look-up. No run spans two vectors.
 struct Runs {

@@ -25,7 +25,7 @@ std::uint64_t count_wrong_cells_on_cpu(const Grid& grid, std::size_t axis,
           std::bit_cast<float>(static_cast<std::uint32_t>(first + i));
       inside += value >= edges.front() && value < edges.back() ? 1 : 0;
     }
-    cpu::locate(grid, points.data(), cpu::chunk_points, 0, 0, hits);
+    cpu::locate(grid, points.data(), 4, cpu::chunk_points, 0, 0, hits);
     wrong += hits.count != inside ? 1 : 0;
     for (std::uint32_t hit = 0; hit < hits.count; ++hit) {
       const float value = points[4 * hits.point[hit] + axis];
