@@ -22,8 +22,11 @@ pillarize_library(kernels
   cpu/backend.cpp
   cpu/convert.cpp
   cpu/emit.cpp
+  cpu/encode.cpp
   cpu/expand.cpp
   cpu/group.cpp
+  cpu/linear.cpp
+  cpu/overflow.cpp
   cpu/scatter.cpp
   cpu/vector.cpp
   spec/keys.cpp
@@ -33,7 +36,7 @@ target_include_directories(pillarize_kernels PRIVATE .)
 target_link_libraries(pillarize_kernels PRIVATE hwy::hwy Threads::Threads)
 # SVE's vectors have no size, so they can be neither members nor operands of our shared formulas.
 # Without AVX3_DL, Highway 1.0.3 does not compile under -march=native on processors that have it.
-set_source_files_properties(cpu/convert.cpp cpu/vector.cpp PROPERTIES
+set_source_files_properties(cpu/convert.cpp cpu/linear.cpp cpu/vector.cpp PROPERTIES
   COMPILE_DEFINITIONS "HWY_WANT_AVX3_DL;HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 # Otherwise GCC vectorises no loop of unknown length, and none that chooses between floats.
 # Neither flag changes a value.

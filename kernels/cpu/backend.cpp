@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <optional>
 #include <vector>
 
 #include "core/float_mode.hpp"
 #include "core/storage.hpp"
 #include "cpu/convert.hpp"
 #include "cpu/emit.hpp"
+#include "cpu/encode.hpp"
 #include "cpu/group.hpp"
 #include "cpu/vector.hpp"
 
@@ -22,6 +24,12 @@ constexpr std::size_t points_per_thread = 20'000;
 struct ThreadState {
   Grouper grouper;
   Emitter emitter;
+  /// A back end only ever sees one encoder.
+  std::optional<FeatureWriter> features;
+
+  [[nodiscard]] std::size_t bytes() const {
+    return grouper.bytes() + emitter.bytes() + (features ? features->bytes() : 0);
+  }
 };
 
 /// Groups every frame, which fixes the size of the result, and then emits every frame.
@@ -51,7 +59,7 @@ class CpuBackend final : public Backend {
   [[nodiscard]] std::size_t workspace_bytes() const override {
     std::size_t bytes =
         converted_.bytes() + placements_.bytes() + keys_.bytes() + counts_.bytes() + map_.bytes();
-    for (const ThreadState& state : states_) bytes += state.grouper.bytes() + state.emitter.bytes();
+    for (const ThreadState& state : states_) bytes += state.bytes();
     return bytes;
   }
 
@@ -95,6 +103,10 @@ class CpuBackend final : public Backend {
       const Destination& to = destinations_[frame];
       state.emitter.write_voxels(plan, groups, to, rows_of(plan.format, groups));
       write_rows(plan, frame, groups, to);
+      if (plan.encoder) {
+        if (!state.features) state.features.emplace(*plan.encoder);
+        state.features->write(plan, frame, groups, state.emitter, to);
+      }
       if (!plan.format.point_map) return;
       const auto row_of = [first = static_cast<std::int32_t>(to.first_row)](std::int32_t pillar) {
         return pillar < 0 ? -1 : first + pillar;

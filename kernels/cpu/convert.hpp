@@ -13,7 +13,7 @@
 namespace pillarize::cpu {
 
 inline std::uint32_t fields_read(const Format& format) {
-  return format.rows == Rows::none ? 3 : format.fields;
+  return format.rows == Rows::none && format.features == 0 ? 3 : format.fields;
 }
 
 /// Whether the cloud's first `fields` fields are such rows already, of at least 16 bytes.

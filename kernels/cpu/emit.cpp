@@ -18,25 +18,36 @@
 namespace pillarize::cpu {
 namespace {
 
-/// Zeroes rows just before their first points arrive, which then find them in the cache.
-class Padder {
+/// Finds each point's slot. Padded rows are zeroed a few at a time, just before their first points
+/// arrive, which then find them in the cache.
+class SlotFinder {
  public:
-  explicit Padder(const FrameOutput& frame)
-      : voxels_(frame.voxels), row_bytes_(frame.plan.format.row_bytes) {}
+  SlotFinder(const FrameOutput& frame, std::size_t slot_bytes)
+      : voxels_(frame.voxels),
+        starts_(frame.starts),
+        slot_bytes_(slot_bytes),
+        row_bytes_(frame.plan.format.row_bytes),
+        pillars_(frame.groups.pillars) {}
 
-  void operator()(Placements run) {
-    const auto last_opened =
-        std::find_if(run.rbegin(), run.rend(), [](Placement to) { return to.slot == 0; });
-    if (last_opened == run.rend()) return;
-    const std::uint32_t rows = last_opened->pillar + 1;
-    std::memset(voxels_ + rows_ * row_bytes_, 0, (rows - rows_) * row_bytes_);
-    rows_ = rows;
+  std::byte* operator()(Placement to) {
+    if (starts_ != nullptr) return voxels_ + (starts_[to.pillar] + to.slot) * slot_bytes_;
+    if (to.pillar >= zeroed_) [[unlikely]] {
+      const std::uint32_t end =
+          std::min<std::size_t>(to.pillar + 1 + ahead_bytes / row_bytes_, pillars_);
+      std::memset(voxels_ + zeroed_ * row_bytes_, 0, (end - zeroed_) * row_bytes_);
+      zeroed_ = end;
+    }
+    return voxels_ + to.pillar * row_bytes_ + to.slot * slot_bytes_;
   }
 
  private:
+  static constexpr std::size_t ahead_bytes = 16 << 10;
+
   std::byte* voxels_;
-  std::size_t row_bytes_;
-  std::uint32_t rows_ = 0;
+  const std::uint32_t* starts_;
+  std::size_t slot_bytes_, row_bytes_;
+  std::uint32_t pillars_;
+  std::uint32_t zeroed_ = 0;
 };
 
 /// Sets each sum to `update(sum, field)`. Four at a time go through an array, which compilers turn
@@ -58,11 +69,10 @@ void find_means(const FrameOutput& frame, std::uint32_t fields, float* means, st
   std::fill_n(means, frame.groups.pillars * pitch, 0.0F);
   with_known<3U, 4U, 5U>(fields, [&](auto count) {
     frame.for_each_run([&](const PlainCloud& cloud, Placements run) {
-      for_each_point(
-          cloud, run, [=](Placement to) { return means + to.pillar * pitch; },
-          [=](const float* point, Placement, float* sums) {
-            update_sums(sums, count, [=](float sum, std::size_t f) { return sum + point[f]; });
-          });
+      for_each_point(cloud, run, [=](const float* point, Placement to) {
+        update_sums(means + to.pillar * pitch, count,
+                    [=](float sum, std::size_t f) { return sum + point[f]; });
+      });
     });
     for (std::uint32_t pillar = 0; pillar < frame.groups.pillars; ++pillar) {
       const std::uint32_t kept = frame.groups.counts[pillar];
@@ -90,22 +100,6 @@ void write_means(const FrameOutput& frame, Scratch<float>& scratch) {
   }
 }
 
-void write_points(const FrameOutput& frame, Scratch<std::uint32_t>& scratch) {
-  const Groups& groups = frame.groups;
-  std::uint32_t* offsets = scratch.reserve(groups.pillars);
-  std::exclusive_scan(groups.counts, groups.counts + groups.pillars, offsets, 0U);
-  with_known<4U, 5U>(frame.plan.format.fields, [&](auto fields) {
-    const auto slot_of = [=, voxels = frame.voxels](Placement to) {
-      return voxels + std::size_t{offsets[to.pillar] + to.slot} * sizeof(float) * fields;
-    };
-    frame.for_each_run([&](const PlainCloud& cloud, Placements run) {
-      for_each_point(cloud, run, slot_of, [=](const float* point, Placement, std::byte* slot) {
-        std::memcpy(slot, point, sizeof(float) * fields);
-      });
-    });
-  });
-}
-
 /// Each pillar's mean, and its centre from the fifth float on.
 constexpr std::size_t origin_floats = 8;
 
@@ -127,32 +121,26 @@ const float* find_origins(const FrameOutput& frame, Scratch<float>& scratch) {
 
 /// `decorate(point, pillar, channels)` works out one slot, as float32.
 template <typename Count, typename Decorate>
-void write_slots(const FrameOutput& frame, Count channels, const Decorate decorate) {
-  const Format format = frame.plan.format;
-  const auto slot_of = [voxels = frame.voxels, row_bytes = std::size_t{format.row_bytes},
-                        slot_bytes = std::size_t{format.slot_bytes}](Placement to) {
-    return voxels + to.pillar * row_bytes + to.slot * slot_bytes;
-  };
-  Padder pad(frame);
+[[gnu::flatten]] void write_slots(const FrameOutput& frame, Count channels,
+                                  const Decorate decorate) {
+  const std::size_t half_bytes = channels * sizeof(std::uint16_t);
+  SlotFinder slot_of(frame, frame.half ? half_bytes : channels * sizeof(float));
   Stage floats{};
   std::array<std::uint16_t, stage_floats + max_lanes> halves;
   frame.for_each_run([&](const PlainCloud& cloud, Placements run) {
-    pad(run);
-    if (!format.half) {
-      for_each_point(cloud, run, slot_of, [=](const float* point, Placement to, std::byte* slot) {
-        decorate(point, to.pillar, reinterpret_cast<float*>(slot));
+    if (!frame.half) {
+      for_each_point(cloud, run, [&](const float* point, Placement to) {
+        decorate(point, to.pillar, reinterpret_cast<float*>(slot_of(to)));
       });
       return;
     }
-    for_each_point(cloud, run, slot_of,
-                   [=, next = floats.data()](const float* point, Placement to, std::byte*) mutable {
-                     decorate(point, to.pillar, next);
-                     next += channels;
-                   });
+    for_each_point(cloud, run, [=, next = floats.data()](const float* point, Placement to) mutable {
+      decorate(point, to.pillar, next);
+      next += channels;
+    });
     to_half(floats.data(), run.size() * channels, halves.data());
-    for (std::size_t i = 0; i < run.size(); ++i) {
-      std::memcpy(slot_of(run[i]), &halves[i * channels], channels * sizeof halves[0]);
-    }
+    for (std::size_t i = 0; i < run.size(); ++i)
+      std::memcpy(slot_of(run[i]), &halves[i * channels], half_bytes);
   });
 }
 
@@ -208,6 +196,7 @@ void write_any_planes(const FrameOutput& frame, const float* origins, Count fiel
 
 void write_channels(const FrameOutput& frame, Scratch<float>& scratch) {
   const Format& format = frame.plan.format;
+  if (!format.decorated) return write_raw(frame);
   const float* origins = find_origins(frame, scratch);
   // pointpillars and openpcdet, with the usual numbers of fields.
   if (write_first_planes<4, 5>(frame, origins) || write_first_planes<4, 6>(frame, origins) ||
@@ -222,41 +211,50 @@ void write_channels(const FrameOutput& frame, Scratch<float>& scratch) {
 void Emitter::write_voxels(const Plan& plan, const Groups& groups, const Destination& to,
                            std::size_t rows) {
   const Format& format = plan.format;
-  if (rows > groups.pillars) {
-    std::memset(to.buffers.voxels.data() + (to.first_row + groups.pillars) * format.row_bytes, 0,
-                (rows - groups.pillars) * format.row_bytes);
-  }
-  if (groups.pillars == 0 || format.rows == Rows::none) return;
-  const std::size_t offset = format.rows == Rows::packed ? to.first_kept * format.slot_bytes
-                                                         : to.first_row * format.row_bytes;
-  const FrameOutput frame{plan, groups, to.buffers.voxels.data() + offset};
+  std::byte* const voxels = to.buffers.voxels.data();
+  if (format.rows == Rows::none) return;
   if (format.rows == Rows::packed) {
-    write_points(frame, offsets_);
-  } else if (format.rows == Rows::mean) {
-    write_means(frame, per_pillar_);
-  } else if (format.decorated) {
-    write_channels(frame, per_pillar_);
-  } else {
-    write_raw(frame);
+    std::uint32_t* starts = starts_.reserve(groups.pillars);
+    std::exclusive_scan(groups.counts, groups.counts + groups.pillars, starts, 0U);
+    write_channels({plan, groups, voxels + to.first_kept * format.slot_bytes, format.half, starts},
+                   per_pillar_);
+    return;
+  }
+  const FrameOutput frame{plan, groups, voxels + to.first_row * format.row_bytes, format.half,
+                          nullptr};
+  std::fill(frame.voxels + std::size_t{groups.pillars} * format.row_bytes,
+            frame.voxels + rows * format.row_bytes, std::byte{0});
+  if (groups.pillars == 0) return;
+  format.rows == Rows::mean ? write_means(frame, per_pillar_) : write_channels(frame, per_pillar_);
+}
+
+void Emitter::write_floats(const Plan& plan, const Groups& groups, const std::uint32_t* starts,
+                           float* rows) {
+  write_channels({plan, groups, reinterpret_cast<std::byte*>(rows), false, starts}, per_pillar_);
+}
+
+void write_coords(const Grid grid, std::uint32_t frame, const Groups& groups,
+                  std::int32_t* coords) {
+  for (const std::uint64_t key : std::span(groups.keys, groups.pillars)) {
+    const Cell cell = grid.cell(key);
+    const std::array row{frame, cell.z, cell.y, cell.x};
+    std::memcpy(coords, row.data(), sizeof row);
+    coords += row.size();
   }
 }
 
 void write_rows(const Plan& plan, std::uint32_t frame, const Groups& groups,
                 const Destination& to) {
   const Format& format = plan.format;
-  const Grid grid = plan.grid;
   const Buffers& out = to.buffers;
   std::int32_t* coords = out.coords.data() + 4 * to.first_row;
-  for (const std::uint64_t key : std::span(groups.keys, groups.pillars)) {
-    const Cell cell = grid.cell(key);
-    for (const std::uint32_t value : {frame, cell.z, cell.y, cell.x}) *coords++ = value;
-  }
+  write_coords(plan.grid, frame, groups, coords);
   auto* counts = std::copy_n(groups.counts, groups.pillars, out.num_points.data() + to.first_row);
   out.num_pillars[frame] = groups.pillars;
   if (!format.fixed_shape) return;
 
   const std::size_t unused = format.max_pillars - groups.pillars;
-  std::fill_n(coords, 4 * unused, -1);
+  std::fill_n(coords + std::size_t{4} * groups.pillars, 4 * unused, -1);
   std::fill_n(counts, unused, 0);
 }
 

@@ -31,16 +31,22 @@ struct Destination {
 /// memory that another process can change. One thread uses it at a time.
 class Emitter {
  public:
-  /// Writes that many rows of `voxels`: one for each pillar, and then zeros.
+  /// Writes that many rows of `voxels`: one for each pillar, and then zeros unless it is packed.
   void write_voxels(const Plan& plan, const Groups& groups, const Destination& to,
                     std::size_t rows);
 
-  [[nodiscard]] std::size_t bytes() const { return per_pillar_.bytes() + offsets_.bytes(); }
+  /// Writes each pillar's points as float32 channels, from its row of `starts` on, with no padding.
+  void write_floats(const Plan& plan, const Groups& groups, const std::uint32_t* starts,
+                    float* rows);
+
+  [[nodiscard]] std::size_t bytes() const { return per_pillar_.bytes() + starts_.bytes(); }
 
  private:
   Scratch<float> per_pillar_;
-  Scratch<std::uint32_t> offsets_;
+  Scratch<std::uint32_t> starts_;
 };
+
+void write_coords(Grid grid, std::uint32_t frame, const Groups& groups, std::int32_t* coords);
 
 /// Writes the frame's coords and counts, those of unused rows too.
 void write_rows(const Plan& plan, std::uint32_t frame, const Groups& groups, const Destination& to);

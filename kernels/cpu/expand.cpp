@@ -6,6 +6,7 @@
 #include "core/storage.hpp"
 #include "core/text.hpp"
 #include "cpu/emit.hpp"
+#include "cpu/encode.hpp"
 #include "pillarize/compact.hpp"
 
 namespace pillarize {
@@ -41,35 +42,45 @@ void place_in_order(cpu::Groups& groups) {
   }
 }
 
-/// One frame's rows of `voxels`. Threads may write different ones at once.
-struct FrameVoxels {
-  const Plan& plan;
-  const cpu::Groups& groups;
-  /// The frame's part of the compact `voxels`, and the kept points before each pillar and the end.
-  const std::byte* compact;
-  const std::uint32_t* starts;
-  const cpu::Destination& to;
+using Bytes = std::span<std::byte>;
 
-  void write(std::size_t first, std::size_t end) const {
-    const Format& format = plan.format;
-    const std::uint32_t first_pillar = std::min<std::size_t>(first, groups.pillars);
-    const std::uint32_t pillars = std::min<std::size_t>(end, groups.pillars) - first_pillar;
-    if (format.rows == Rows::mean) {
-      std::byte* rows = to.buffers.voxels.data() + to.first_row * format.row_bytes;
-      std::fill(
-          std::copy_n(compact + std::size_t{first_pillar} * format.row_bytes,
-                      std::size_t{pillars} * format.row_bytes, rows + first * format.row_bytes),
-          rows + end * format.row_bytes, std::byte{0});
-      return;
-    }
+void spread_or_run(const Spreader& spread, std::size_t bytes,
+                   const std::function<void(std::size_t, std::size_t)>& work) {
+  if (bytes > 0) spread ? spread(bytes, work) : work(0, bytes);
+}
+
+/// Copies `from` to the start of `to`, and zeroes the rest.
+void copy_padded(Bytes from, Bytes to, const Spreader& spread) {
+  spread_or_run(spread, to.size(), [=](std::size_t start, std::size_t size) {
+    const std::size_t end = start + size;
+    const std::size_t split = std::clamp(from.size(), start, end);
+    if (split > start) std::memcpy(&to[start], &from[start], split - start);
+    std::fill(to.begin() + split, to.begin() + end, std::byte{0});
+  });
+}
+
+/// Writes one frame's padded rows of `voxels` from the fields of its kept points.
+void pad_points(const Plan& plan, const cpu::Groups& groups, const float* points,
+                const cpu::Destination& to, const Spreader& spread) {
+  const Format& format = plan.format;
+  thread_local cpu::Scratch<std::uint32_t> start_scratch;
+  std::uint32_t* const starts = start_scratch.reserve(groups.pillars + 1);
+  starts[0] = 0;
+  std::partial_sum(groups.counts, groups.counts + groups.pillars, starts + 1);
+
+  const std::size_t bytes = cpu::rows_of(format, groups) * format.row_bytes;
+  spread_or_run(spread, bytes, [&](std::size_t start, std::size_t size) {
     const DefaultFloatMode mode;
     thread_local cpu::Scratch<cpu::Placement> placements;
     thread_local cpu::Emitter emitter;
+    const std::size_t first = start / format.row_bytes;
+    const std::size_t end = (start + size) / format.row_bytes;
+    const std::uint32_t first_pillar = std::min<std::size_t>(first, groups.pillars);
+    const std::uint32_t pillars = std::min<std::size_t>(end, groups.pillars) - first_pillar;
     const std::size_t first_kept = starts[first_pillar];
     const std::uint32_t kept = starts[first_pillar + pillars] - first_kept;
-    cpu::PlainCloud points{reinterpret_cast<const float*>(compact) + first_kept * format.fields,
-                           format.fields, 0, kept};
-    cpu::Groups part{{&points, 1},
+    cpu::PlainCloud cloud{points + first_kept * format.fields, format.fields, 0, kept};
+    cpu::Groups part{{&cloud, 1},
                      placements.reserve(kept + placement_step),
                      groups.keys + first_pillar,
                      groups.counts + first_pillar,
@@ -78,8 +89,8 @@ struct FrameVoxels {
                      {.kept = kept}};
     place_in_order(part);
     emitter.write_voxels(plan, part, {to.buffers, to.first_row + first}, end - first);
-  }
-};
+  });
+}
 
 }  // namespace
 
@@ -88,20 +99,21 @@ Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& 
   const DefaultFloatMode mode;
   const Plan plan = make_plan(spec, outputs);
   const Format& format = plan.format;
-  const Format packed = make_plan(spec, {.compact = true}).format;
+  Outputs given = outputs;
+  given.compact = true;
   if (compact.coords.device.is_cuda()) refuse("a compact result must be in host memory");
-  check_result(compact, spec, {.compact = true});
-  const Extent extent = extent_of(spec, {}, compact.stats);
+  check_result(compact, spec, given);
+  const Extent extent = extent_of(spec, outputs, compact.stats);
   check_addressable(plan, extent);
   Result result = allocate(plan, extent, Device::cpu(), allocator, heap_block);
+  const Buffers in = buffers_of(compact);
   const Buffers out = buffers_of(result);
 
   // Kept from call to call, because fresh pages would cost more than the work.
   thread_local cpu::Scratch<std::uint64_t> keys;
   thread_local cpu::Scratch<std::uint32_t> counts;
-  thread_local cpu::Scratch<std::uint32_t> starts;
-  cpu::Destination from{out};
   cpu::Destination to{out};
+  std::size_t first_row = 0;
   std::size_t first_point = 0;
 
   for (std::uint32_t frame = 0; frame < extent.frames; ++frame) {
@@ -109,32 +121,34 @@ Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& 
     const std::uint32_t pillars = std::min<std::int64_t>(stats.pillars_found, format.max_pillars);
     cpu::Groups groups{{},      nullptr, keys.reserve(pillars), counts.reserve(pillars), nullptr,
                        pillars, stats};
-    read_groups(plan.grid, compact, from.first_row, groups);
+    read_groups(plan.grid, compact, first_row, groups);
     cpu::write_rows(plan, frame, groups, to);
-    if (format.rows != Rows::none) {
-      std::uint32_t* const kept_before = starts.reserve(pillars + 1);
-      kept_before[0] = 0;
-      std::partial_sum(groups.counts, groups.counts + pillars, kept_before + 1);
-      const std::size_t offset = format.rows == Rows::mean ? from.first_row * format.row_bytes
-                                                           : from.first_kept * packed.slot_bytes;
-      const FrameVoxels voxels{plan, groups, compact.voxels.bytes().data() + offset, kept_before,
-                               to};
-      const auto write = [&](std::size_t start, std::size_t size) {
-        voxels.write(start / format.row_bytes, (start + size) / format.row_bytes);
-      };
-      const std::size_t bytes = cpu::rows_of(format, groups) * format.row_bytes;
-      spread ? spread(bytes, write) : write(0, bytes);
+    const auto copy_rows = [&](Bytes Buffers::* tensor, std::size_t row_bytes) {
+      copy_padded(
+          (in.*tensor).subspan(first_row * row_bytes, pillars * row_bytes),
+          (out.*tensor).subspan(to.first_row * row_bytes, cpu::rows_of(format, groups) * row_bytes),
+          spread);
+    };
+    copy_rows(&Buffers::features, cpu::feature_row_bytes(format));
+    if (format.rows == Rows::mean) copy_rows(&Buffers::voxels, format.row_bytes);
+    if (format.rows == Rows::slots) {
+      pad_points(plan, groups,
+                 compact.voxels.values<float>().data() + to.first_kept * format.fields, to, spread);
     }
     if (format.point_map) {
-      const std::int32_t shift = to.first_row - from.first_row;
-      std::ranges::transform(
-          compact.point_to_pillar.values<std::int32_t>().subspan(first_point, stats.points),
-          out.point_to_pillar.begin() + first_point,
-          [shift](std::int32_t row) { return row < 0 ? row : row + shift; });
+      const std::int32_t shift = to.first_row - first_row;
+      std::ranges::transform(in.point_to_pillar.subspan(first_point, stats.points),
+                             out.point_to_pillar.begin() + first_point,
+                             [shift](std::int32_t row) { return row < 0 ? row : row + shift; });
     }
-    from.skip(packed, groups);
     to.skip(format, groups);
+    first_row += pillars;
     first_point += stats.points;
+  }
+  if (format.rows == Rows::packed) copy_padded(in.voxels, out.voxels, spread);
+  if (!out.canvas.empty()) {
+    cpu::write_canvas(plan, in.features.data(), in.coords.data(), first_row, extent.frames,
+                      out.canvas.data());
   }
 
   result.stats = compact.stats;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "cpu/convert.hpp"
 #include "cpu/vector.hpp"
@@ -56,34 +57,27 @@ void look_up(const Hits& hits, Table& table, Runs& runs, Groups& groups) {
   groups.stats.pillars_found = found;
 }
 
-void map_points(const Format& format, const Hits& hits, const Hits::Column& pillars,
-                std::uint32_t first_point, std::int32_t* map) {
-  const std::uint32_t max_pillars = format.max_pillars;
+/// `map` starts at the place of point number 0.
+void map_points(Caps caps, const Hits& hits, const Hits::Column& pillars, std::int32_t* map) {
   // Past the cap, whether a point has a pillar is unpredictable, so there is no branch on it.
-  for (std::uint32_t hit = 0, count = hits.count; hit < count; ++hit) {
-    map[hits.point[hit] - first_point] = pillars[hit] | -std::uint32_t{pillars[hit] >= max_pillars};
-  }
+  for (std::uint32_t hit = 0, count = hits.count; hit < count; ++hit)
+    map[hits.point[hit]] = pillars[hit] | -std::uint32_t{pillars[hit] >= caps.pillars};
 }
 
-void apply_caps(const Format& format, std::int64_t inside, Groups& groups) {
-  Stats& stats = groups.stats;
-  groups.pillars = std::min<std::int64_t>(stats.pillars_found, format.max_pillars);
-  std::int64_t placed = 0;
-  for (std::uint32_t& count : std::span(groups.counts, groups.pillars)) {
-    placed += count;
-    count = std::min(count, format.max_points);
-  }
-  stats.out_of_range = stats.points - stats.non_finite - stats.too_close - inside;
-  stats.over_max_pillars = inside - placed;
-  stats.over_max_points = placed - stats.kept;
+/// The caps that can be applied as the points arrive.
+Caps first_come_caps(const Format& format) {
+  constexpr std::uint32_t none = std::numeric_limits<std::int32_t>::max();
+  return {format.keep_points == KeepPoints::first ? format.max_points : none,
+          format.keep_pillars == KeepPillars::first ? format.max_pillars : none};
 }
 
+/// Leaves `counts` without a cap, and the stats without the counts of overflow.
 template <typename Table>
 void group_frame(const Plan& plan, const Batch& batch, std::uint32_t frame, Table table,
                  float* converted, Groups& groups) {
   if (plan.format.point_map) std::fill_n(groups.pillar_of_point, batch.points_in(frame), -1);
   groups.stats = {};
-  std::int64_t inside = 0;
+  const Caps caps = first_come_caps(plan.format);
   Hits hits{};
   Runs runs{};
   Hits::Column pillars;
@@ -94,7 +88,9 @@ void group_frame(const Plan& plan, const Batch& batch, std::uint32_t frame, Tabl
     const bool plain = is_plain(source, fields);
     *cloud = {plain ? reinterpret_cast<const float*>(source.data) : converted,
               plain ? source.point_step / sizeof(float) : converted_pitch(fields),
-              source.first_point, source.points};
+              static_cast<std::uint32_t>(groups.stats.points), points};
+    const std::size_t unused_before =
+        source.first_point - batch.starts[frame].point - cloud->first_point;
     const float min_range = source.transform == Source::no_transform ? source.min_range : 0;
     groups.stats.points += points;
     for (std::uint32_t begin = 0; begin < points; begin += chunk_points) {
@@ -108,17 +104,16 @@ void group_frame(const Plan& plan, const Batch& batch, std::uint32_t frame, Tabl
       find_runs(plan.grid, hits, runs);
       look_up(hits, table, runs, groups);
       groups.stats.kept +=
-          place_runs(plan.format, hits, runs, pillars, groups.placements + groups.stats.kept);
+          place_runs(caps, hits, runs, pillars, groups.placements + groups.stats.kept);
       if (plan.format.point_map)
-        map_points(plan.format, hits, pillars, batch.starts[frame].point, groups.pillar_of_point);
+        map_points(caps, hits, pillars, groups.pillar_of_point + unused_before);
       groups.stats.non_finite += hits.non_finite - marked_close;
       groups.stats.too_close += hits.too_close + marked_close;
-      inside += hits.count;
+      groups.stats.out_of_range += count - hits.non_finite - hits.too_close - hits.count;
     }
     ++cloud;
   }
   table.clear(std::span(groups.keys, groups.stats.pillars_found));
-  apply_caps(plan.format, inside, groups);
 }
 
 template <typename Slot>
@@ -141,10 +136,32 @@ void Grouper::group(const Plan& plan, const Batch& batch, std::uint32_t frame, f
   } else {
     run(HashedTable(grid, first(wide_, hashed_slots)));
   }
+  apply_caps(plan, batch.points_in(frame), groups);
+}
+
+void Grouper::apply_caps(const Plan& plan, std::uint32_t frame_points, Groups& groups) {
+  const Format& format = plan.format;
+  Stats& stats = groups.stats;
+  groups.pillars = std::min<std::int64_t>(stats.pillars_found, format.max_pillars);
+  if (format.keep_pillars != KeepPillars::first && stats.pillars_found > groups.pillars)
+    overflow_.choose_pillars(plan, frame_points, groups);
+
+  const std::uint32_t max_points = format.max_points;
+  std::int64_t placed = 0;
+  std::int64_t kept = 0;
+  for (std::uint32_t& count : std::span(groups.counts, groups.pillars)) {
+    placed += count;
+    kept += count = std::min(count, max_points);
+  }
+  if (stats.kept > kept) overflow_.choose_points(format, groups);
+  const std::int64_t inside =
+      stats.points - stats.non_finite - stats.too_close - stats.out_of_range;
+  stats.over_max_pillars = inside - placed;
+  stats.over_max_points = placed - kept;
 }
 
 std::size_t Grouper::bytes() const {
-  return std::span(dense_).size_bytes() + std::span(narrow_).size_bytes() +
+  return overflow_.bytes() + std::span(dense_).size_bytes() + std::span(narrow_).size_bytes() +
          std::span(wide_).size_bytes();
 }
 

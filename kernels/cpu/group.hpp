@@ -7,6 +7,7 @@
 #include "core/batch.hpp"
 #include "core/plan.hpp"
 #include "cpu/groups.hpp"
+#include "cpu/overflow.hpp"
 #include "cpu/table.hpp"
 
 namespace pillarize::cpu {
@@ -21,6 +22,9 @@ class Grouper {
   [[nodiscard]] std::size_t bytes() const;
 
  private:
+  void apply_caps(const Plan& plan, std::uint32_t frame_points, Groups& groups);
+
+  Overflow overflow_;
   /// The table of each kind. Between frames they are all zero.
   std::vector<std::uint32_t> dense_;
   std::vector<HashedSlot<std::uint32_t>> narrow_;

@@ -13,22 +13,22 @@ struct PlainCloud {
   const float* rows;
   /// Floats from one point to the next.
   std::size_t pitch;
-  /// The number of its first point in the batch.
+  /// The points in use in the frame's earlier clouds, and in this one.
   std::uint32_t first_point;
   std::uint32_t points;
 
   [[nodiscard]] const float* point(std::uint32_t index) const { return rows + index * pitch; }
 };
 
-/// Where a kept point goes. `point` counts through the batch, and `pillar` through the frame.
+/// Where a kept point goes. `point` and `pillar` count through the frame.
 struct Placement {
   std::uint32_t point;
   std::uint32_t pillar;
   std::uint32_t slot;
 };
 
-/// One frame's points sorted into pillars: what grouping hands to emitting. Each pointer has room
-/// for an element a point.
+/// One frame's points sorted into pillars, from which every output is written. Each pointer has
+/// room for an element a point.
 struct Groups {
   /// One for each of the frame's sources.
   std::span<PlainCloud> clouds;

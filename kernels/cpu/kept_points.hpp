@@ -23,6 +23,9 @@ struct FrameOutput {
   const Plan& plan;
   const Groups& groups;
   std::byte* voxels;
+  bool half;
+  /// Each pillar's first slot in `voxels`, or null for padded rows.
+  const std::uint32_t* starts;
 
   /// Calls `visit(cloud, placements)` on runs of one cloud's kept points that fit a Stage.
   template <typename Visit>
@@ -42,15 +45,10 @@ struct FrameOutput {
   }
 };
 
-/// Calls `visit(values, placement, target_of(placement))` with the fields of each point of a run.
-template <typename TargetOf, typename Visit>
-[[gnu::flatten]] void for_each_point(const PlainCloud cloud, Placements run,
-                                     const TargetOf target_of, Visit visit) {
-  for (std::size_t i = 0; i < run.size(); ++i) {
-    // Later sweeps and shuffled scans come back to rows that have left the cache.
-    __builtin_prefetch(target_of(run[std::min(i + 24, run.size() - 1)]), 1);
-    visit(cloud.point(run[i].point - cloud.first_point), run[i], target_of(run[i]));
-  }
+/// Calls `visit(values, placement)` with the fields of each point of a run.
+template <typename Visit>
+[[gnu::flatten]] void for_each_point(const PlainCloud cloud, Placements run, Visit visit) {
+  for (const Placement to : run) visit(cloud.point(to.point - cloud.first_point), to);
 }
 
 }  // namespace pillarize::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 
@@ -9,21 +10,25 @@ namespace pillarize::cpu {
 template <typename T>
 class Scratch {
  public:
-  /// Room for `count` elements. Growing loses what was there.
+  /// Room for `count` elements, from the start of a cache line. Growing loses what was there.
   T* reserve(std::size_t count) {
-    if (count > capacity_) {
-      const std::size_t capacity = count + count / 8;
-      elements_ = std::make_unique_for_overwrite<T[]>(capacity);
-      capacity_ = capacity;
+    if (count * sizeof(T) > bytes()) {
+      const std::size_t lines = (count + count / 8) * sizeof(T) / sizeof(Line) + 1;
+      memory_ = std::make_unique_for_overwrite<Line[]>(lines);
+      lines_ = lines;
     }
-    return elements_.get();
+    return reinterpret_cast<T*>(memory_.get());
   }
 
-  [[nodiscard]] std::size_t bytes() const { return capacity_ * sizeof(T); }
+  [[nodiscard]] std::size_t bytes() const { return lines_ * sizeof(Line); }
 
  private:
-  std::unique_ptr<T[]> elements_;
-  std::size_t capacity_ = 0;
+  struct alignas(64) Line {
+    std::array<std::byte, 64> bytes;
+  };
+
+  std::unique_ptr<Line[]> memory_;
+  std::size_t lines_ = 0;
 };
 
 }  // namespace pillarize::cpu

@@ -201,15 +201,15 @@ void find_runs_lanes(const Grid& grid, const Hits& hits, Runs& runs) {
   runs.count = found;
 }
 
-std::uint32_t place_runs_lanes(const Format& format, const Hits& hits, const Runs& runs,
-                               Hits::Column& pillars, Placement* placements) {
+std::uint32_t place_runs_lanes(Caps caps, const Hits& hits, const Runs& runs, Hits::Column& pillars,
+                               Placement* placements) {
   const IntTag di;
   const hn::RebindToUnsigned<IntTag> du;
   const Ints lanes = hn::Iota(di, 0);
   const Ints one = hn::Set(di, 1);
   const Ints lanes_so_far = (hn::Set(di, 2) << lanes) - one;
-  const Ints max_points = hn::Set(di, format.max_points);
-  const Ints max_pillars = hn::Set(di, format.max_pillars);
+  const Ints max_points = hn::Set(di, caps.points);
+  const Ints max_pillars = hn::Set(di, caps.pillars);
   const std::uint32_t count = hits.count;
   std::size_t run = 0;
   std::size_t kept = 0;
@@ -303,9 +303,9 @@ void find_runs(const Grid& grid, const Hits& hits, Runs& runs) {
   HWY_DYNAMIC_DISPATCH(find_runs_lanes)(grid, hits, runs);
 }
 
-std::uint32_t place_runs(const Format& format, const Hits& hits, const Runs& runs,
-                         Hits::Column& pillars, Placement* placements) {
-  return HWY_DYNAMIC_DISPATCH(place_runs_lanes)(format, hits, runs, pillars, placements);
+std::uint32_t place_runs(Caps caps, const Hits& hits, const Runs& runs, Hits::Column& pillars,
+                         Placement* placements) {
+  return HWY_DYNAMIC_DISPATCH(place_runs_lanes)(caps, hits, runs, pillars, placements);
 }
 
 void to_half(const float* values, std::size_t count, std::uint16_t* halves) {

@@ -54,10 +54,14 @@ struct Runs {
 /// Sets the starts of the runs.
 void find_runs(const Grid& grid, const Hits& hits, Runs& runs);
 
+struct Caps {
+  std::uint32_t points, pillars;
+};
+
 /// Writes a placement for each hit within the caps, then up to `max_lanes` of garbage.
 /// Returns their number, and leaves every hit's pillar in `pillars`.
-std::uint32_t place_runs(const Format& format, const Hits& hits, const Runs& runs,
-                         Hits::Column& pillars, Placement* placements);
+std::uint32_t place_runs(Caps caps, const Hits& hits, const Runs& runs, Hits::Column& pillars,
+                         Placement* placements);
 
 /// Rounds to float16, saturating. Both arrays must reach to a multiple of `max_lanes`.
 void to_half(const float* values, std::size_t count, std::uint16_t* halves);
