@@ -17,7 +17,7 @@ set_source_files_properties(support/environment.cpp PROPERTIES
 
 # The suite that every back end and every transport passes.
 add_library(pillarize_contract_tests OBJECT
-  contract/field_cases.cpp contract/golden.cpp contract/properties.cpp)
+  contract/encoders.cpp contract/field_cases.cpp contract/golden.cpp contract/properties.cpp)
 pillarize_target(pillarize_contract_tests)
 target_compile_options(pillarize_contract_tests PRIVATE -O0)
 target_link_libraries(pillarize_contract_tests PUBLIC pillarize_test_support)

@@ -56,6 +56,76 @@ TEST_P(Contract, CrowdedCells) {
   }
 }
 
+TEST_P(Contract, OverflowPoliciesOnAWholeScan) {
+  auto points = random_scan(60'000, 4, 6);
+  for (std::size_t i = 0; i < 60'000; i += 5)
+    points[4 * i] = points[4 * i + 1] = points[4 * i + 2] = 0.01F;
+  const std::vector<Frame> frames{Cloud::packed(points, 4),
+                                  Cloud::packed(std::span(points).last(4000), 4)};
+  for (const KeepPillars policy : {KeepPillars::first, KeepPillars::nearest, KeepPillars::front}) {
+    for (const char* preset : {"kitti", "kitti-voxel"}) {
+      const bool random = (policy == KeepPillars::front) != (preset == std::string("kitti"));
+      const Spec spec{.preset = preset,
+                      .max_pillars = 3000,
+                      .layout = Layout::pointpillars,
+                      .point_map = true,
+                      .keep_pillars = policy,
+                      .keep_points = random ? KeepPoints::random : KeepPoints::first};
+      EXPECT_TRUE(is_exact(GetParam(), spec, frames)) << name_of(policy) << ' ' << preset;
+    }
+  }
+}
+
+TEST_P(Contract, TiedPillarsGoToTheFirstAndKeepTheirOrder) {
+  // The x and y indices are 30 16, 17 17, 16 16, 14 14, 30 0 and 17 14, about a centre of 16 16.
+  const std::vector<float> points{14.5F, 0.5F,  0, 1.5F,  1.5F,   0, 0.5F, 0.5F,  0,
+                                  -1.5F, -1.5F, 0, 14.5F, -15.5F, 0, 1.5F, -1.5F, 0};
+  const auto rows = [&](KeepPillars policy) {
+    const Result result = voxelize({.range = {{-16, -16, -1, 16, 16, 1}},
+                                    .voxel_size = {{1, 1, 2}},
+                                    .max_points = 1,
+                                    .max_pillars = 3,
+                                    .fields = {{"x", "y", "z"}},
+                                    .point_map = true,
+                                    .keep_pillars = policy},
+                                   Cloud::packed(points, 3));
+    const auto map = result.point_to_pillar.values<std::int32_t>();
+    return std::vector(map.begin(), map.end());
+  };
+  EXPECT_EQ(rows(KeepPillars::first), (std::vector{0, 1, 2, -1, -1, -1}));
+  EXPECT_EQ(rows(KeepPillars::nearest), (std::vector{-1, 0, 1, 2, -1, -1}));
+  EXPECT_EQ(rows(KeepPillars::front), (std::vector{0, 1, -1, -1, 2, -1}));
+}
+
+TEST_P(Contract, CrowdedCellsWithoutCaps) {
+  auto points = random_scan(100'000, 4, 7);
+  for (std::size_t i = 0; i < 100'000; ++i) {
+    if (i % 4 != 0) std::ranges::copy(std::array{20.01F, 0.01F, 0.01F}, &points[4 * i]);
+  }
+  for (const Layout layout : {Layout::raw, Layout::openpcdet, Layout::mean}) {
+    const Spec spec{.preset = layout == Layout::raw ? "kitti-voxel" : "kitti",
+                    .layout = layout,
+                    .packed = layout != Layout::mean,
+                    .capped = false};
+    EXPECT_TRUE(is_exact(GetParam(), spec, {Cloud::packed(points, 4)})) << name_of(layout);
+  }
+}
+
+TEST_P(Contract, AnAxisOfTheGreatestLength) {
+  std::vector<float> points;
+  for (const float edge : {0x1p22F, 0x1p23F, 0x1p24F}) {
+    for (const float step : {-1.0F, -0.5F, 0.0F, 1.0F})
+      points.insert(points.end(), {edge + step, 0, 0});
+  }
+  for (const double cells : {0x1p23, 0x1p24}) {
+    const Spec spec{.range = {{0, -1, -1, cells, 1, 1}},
+                    .voxel_size = {{1, 2, 2}},
+                    .fields = {{"x", "y", "z"}},
+                    .layout = Layout::dynamic};
+    EXPECT_TRUE(is_exact(GetParam(), spec, {Cloud::packed(points, 3)})) << cells;
+  }
+}
+
 TEST_P(Contract, ManyFrames) {
   const auto points = random_scan(3000, 4, 3);
   std::vector<Frame> frames;

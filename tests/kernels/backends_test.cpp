@@ -30,7 +30,7 @@ void in_parts(std::size_t bytes, const std::function<void(std::size_t, std::size
 
 Result compact(Voxelizer& voxelizer, std::span<const Frame> frames) {
   return expand(voxelizer.spec(), voxelizer(frames, {.allocator = poisoned, .compact = true}),
-                poisoned, in_parts);
+                poisoned, in_parts, voxelizer.outputs());
 }
 
 Result resident(Voxelizer& voxelizer, std::span<const Frame> frames) {
@@ -54,14 +54,15 @@ std::unique_lock<std::mutex> take_turn() {
 }
 
 Implementation library(const char* name, Device device, Call call, int threads = 1) {
-  const auto make = [=](const Spec& spec) -> Voxelize {
-    const auto voxelizer = std::make_shared<Voxelizer>(spec, device, threads);
+  const auto make = [=](const Spec& spec,
+                        const std::optional<Encoding>& encoding = {}) -> Voxelize {
+    const auto voxelizer = std::make_shared<Voxelizer>(spec, encoding, device, threads);
     return [=](std::span<const Frame> frames) {
       const auto turn = take_turn();
       return call(*voxelizer, frames);
     };
   };
-  return {name, device.is_cuda(), make};
+  return {name, device.is_cuda(), make, make};
 }
 
 INSTANTIATE_TEST_SUITE_P(Library, Contract,

@@ -13,8 +13,9 @@ namespace {
 std::vector<Implementation> instruction_sets() {
   std::vector<Implementation> all;
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    const auto make = [target](const Spec& spec) -> Voxelize {
-      const auto voxelizer = std::make_shared<Voxelizer>(spec, Device::cpu());
+    const auto make = [target](const Spec& spec,
+                               const std::optional<Encoding>& encoding = {}) -> Voxelize {
+      const auto voxelizer = std::make_shared<Voxelizer>(spec, encoding, Device::cpu());
       return [=](std::span<const Frame> frames) {
         static std::mutex one_at_a_time;
         const std::scoped_lock lock(one_at_a_time);
@@ -27,7 +28,7 @@ std::vector<Implementation> instruction_sets() {
         return (*voxelizer)(frames);
       };
     };
-    all.push_back({hwy::TargetName(target), false, make});
+    all.push_back({hwy::TargetName(target), false, make, make});
   }
   return all;
 }

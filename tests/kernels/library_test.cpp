@@ -45,6 +45,7 @@ TEST_P(OnDevice, TheCallersFloatModeChangesNothing) {
   const Spec spec{
       .preset = "kitti", .layout = Layout::openpcdet, .scale = {{{"intensity", 1e-40}}}};
   const Result expected = reference(spec, frames);
+  const Encoding encoding{random_encoder(10, {16, 8}, 1)};
 
   std::fesetround(FE_UPWARD);
 #ifdef __x86_64__
@@ -53,17 +54,21 @@ TEST_P(OnDevice, TheCallersFloatModeChangesNothing) {
   Voxelizer voxelize(spec, device, 2);
   const Result result = voxelize(frames);
   const Result expanded = expand(voxelize.spec(), voxelize(frames, {.compact = true}), Pool());
+  const Result encoded = Voxelizer(spec, encoding, device, 2)(frames);
   const int mode_afterwards = std::fegetround();
   std::fesetenv(FE_DFL_ENV);
   EXPECT_TRUE(same(result, expected));
   EXPECT_TRUE(same(expanded, expected));
+  EXPECT_TRUE(same(encoded, reference(spec, frames, encoding)));
   EXPECT_EQ(mode_afterwards, FE_UPWARD);
 }
 
 TEST_P(OnDevice, PointCountsCanComeFromMemory) {
   const std::vector<float> points = random_scan(3000, 4, 2);
   const Cloud all = Cloud::packed(points, 4);
-  Voxelizer voxelizer({.preset = "kitti", .fixed_shape = true}, device);
+  Voxelizer voxelizer(
+      {.preset = "kitti", .max_points = 2, .fixed_shape = true, .keep_points = KeepPoints::random},
+      device);
   for (std::int32_t live : {1234, 0, -5, 1 << 30}) {
     std::vector<Frame> frames = copy_to(device, {Frame({all, all})});
     const Tensor count = copy_to(device, Tensor{&live, ScalarType::int32, {1}});
@@ -103,6 +108,35 @@ TEST_P(OnDevice, MemoryFollowsThePoints) {
       EXPECT_EQ(voxelize.bytes_held(), warm);
     }
   }
+}
+
+TEST_P(OnDevice, AnEncodersMemoryFollowsThePoints) {
+  std::vector<float> points = random_scan(20'000, 4, 4);
+  std::fill_n(points.begin(), 4 * 15'000, 0.5F);
+  for (const bool capped : {true, false}) {
+    Voxelizer voxelize(
+        {.preset = "kitti", .max_points = 10'000, .layout = Layout::openpcdet, .capped = capped},
+        Encoding{random_encoder(10, {256, 16}, 1)}, device);
+    voxelize(Cloud::packed(points, 4));
+    EXPECT_LE(voxelize.workspace_bytes(), 256 * 20'000 + 16'000'000) << capped;
+  }
+}
+
+TEST_P(OnDevice, ACanvasNeedsNoBufferForFeatures) {
+  const std::vector<float> points = random_scan(5000, 4, 8);
+  const std::vector<Frame> host{Cloud::packed(points, 4), Frame()};
+  const std::vector<Frame> frames = copy_to(device, host);
+  const Spec spec{.preset = "kitti", .layout = Layout::openpcdet, .dtype = ScalarType::float16};
+  const Encoding encoding{random_encoder(10, {8}, 1), true};
+  Voxelizer voxelizer(spec, encoding, device);
+  const CallerBuffers out(voxelizer, frames);
+  Buffers buffers = out.buffers();
+  buffers.features = {};
+  voxelizer.voxelize_async(frames, buffers);
+  Result result = out.read();
+  Result expected = reference(spec, host, encoding);
+  result.features = expected.features = {};
+  EXPECT_TRUE(same(result, expected));
 }
 
 TEST_P(OnDevice, KeptResultsHoldLittleMoreThanTheirTensors) {

@@ -5,7 +5,6 @@
 #endif
 
 #include <algorithm>
-#include <numeric>
 #include <stdexcept>
 
 namespace pillarize::test {
@@ -89,19 +88,20 @@ std::vector<Frame> copy_to(Device device, std::vector<Frame> frames) {
 }
 
 CallerBuffers::CallerBuffers(const Voxelizer& voxelizer, std::span<const Frame> frames)
-    : spec_(voxelizer.spec()) {
+    : spec_(voxelizer.spec()), outputs_(voxelizer.outputs()) {
   const Device device = voxelizer.device();
-  const Capacity most = capacity(spec_, frames);
-  const auto rows = static_cast<std::int64_t>(most.rows);
-  std::vector<std::int64_t> shape{rows, spec_.max_points, std::ssize(spec_.channels)};
-  if (spec_.layout == Layout::mean) shape.erase(shape.begin() + 1);
-  if (spec_.layout != Layout::dynamic) tensors_.voxels = poisoned(device, spec_.dtype, shape);
-  tensors_.coords = poisoned(device, ScalarType::int32, {rows, 4});
-  tensors_.num_points = poisoned(device, ScalarType::int32, {rows});
-  tensors_.num_pillars = poisoned(device, ScalarType::int32, {std::ssize(frames)});
-  if (spec_.point_map) {
-    tensors_.point_to_pillar =
-        poisoned(device, ScalarType::int32, {static_cast<std::int64_t>(most.points)});
+  const Capacity needed = capacity(spec_, frames, outputs_);
+  const auto points = static_cast<std::int64_t>(needed.points);
+  tensors_ = outline(spec_, outputs_,
+                     {std::ssize(frames), points, static_cast<std::int64_t>(needed.rows), points});
+  for (const auto& [name, member] : result_tensors) {
+    Tensor& tensor = tensors_.*member;
+    if (tensor.present()) tensor = poisoned(device, tensor.type, tensor.shape);
+  }
+  if (tensors_.voxels.bytes().size() != needed.voxel_bytes ||
+      tensors_.features.bytes().size() != needed.feature_bytes ||
+      tensors_.canvas.bytes().size() != needed.canvas_bytes) {
+    throw std::runtime_error("capacity() disagrees with the outline");
   }
   stats_ = poisoned(device, ScalarType::int64, {std::ssize(frames), std::ssize(stats_members)});
   buffers_ = {tensors_.voxels.bytes(),
@@ -109,7 +109,9 @@ CallerBuffers::CallerBuffers(const Voxelizer& voxelizer, std::span<const Frame> 
               tensors_.num_points.values<std::int32_t>(),
               tensors_.num_pillars.values<std::int32_t>(),
               tensors_.point_to_pillar.values<std::int32_t>(),
-              as_stats(stats_)};
+              as_stats(stats_),
+              tensors_.features.bytes(),
+              tensors_.canvas.bytes()};
 }
 
 Result CallerBuffers::read() const {
@@ -117,12 +119,10 @@ Result CallerBuffers::read() const {
   Result result = copy_to(Device::cpu(), tensors_);
   const Tensor stats = copy_to(Device::cpu(), stats_);
   result.stats.assign(as_stats(stats).begin(), as_stats(stats).end());
-  result.grid_size = spec_.grid_size;
-  if (spec_.fixed_shape) return result;
-  const auto pillars = result.num_pillars.values<std::int32_t>();
-  for (Tensor* tensor : {&result.voxels, &result.coords, &result.num_points}) {
-    keep_rows(*tensor, std::accumulate(pillars.begin(), pillars.end(), 0));
-  }
+  const Extent extent = extent_of(spec_, outputs_, result.stats);
+  keep_rows(result.voxels, spec_.packed ? extent.kept : extent.rows);
+  for (Tensor* tensor : {&result.coords, &result.num_points, &result.features})
+    keep_rows(*tensor, extent.rows);
   return result;
 }
 

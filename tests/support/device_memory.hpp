@@ -26,6 +26,7 @@ class CallerBuffers {
 
  private:
   ResolvedSpec spec_;
+  Outputs outputs_;
   Result tensors_;
   Tensor stats_;
   Buffers buffers_;

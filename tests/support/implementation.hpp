@@ -21,6 +21,8 @@ struct Implementation {
   bool needs_gpu = false;
   /// A bad spec or cloud throws InvalidArgument, from here or from the call.
   std::function<Voxelize(const Spec&)> make;
+  /// The same with an encoder. Where it is empty, the encoder's tests are skipped.
+  std::function<Voxelize(const Spec&, const Encoding&)> make_encoder{};
 };
 
 inline std::ostream& operator<<(std::ostream& out, const Implementation& implementation) {

@@ -52,23 +52,44 @@ void draw_grid(Dice& dice, Spec& spec) {
   }
 }
 
-void draw_output(Dice& dice, Spec& spec) {
+void draw_output(Dice& dice, bool for_encoder, Spec& spec) {
   if (dice.one_in(5)) {
     std::vector<std::string> names = *spec.fields;
     names.insert(names.end(), {"dm_x", "dm_y", "dm_z", "dc_x", "dc_z", "distance", "dc_distance"});
     spec.channels.emplace(1 + dice.below(14));
     for (std::string& channel : *spec.channels) channel = names[dice.below(names.size())];
   } else {
-    spec.layout = dice.one_in(4) ? Layout::raw : static_cast<Layout>(dice.below(6));
+    spec.layout =
+        dice.one_in(4) ? Layout::raw : static_cast<Layout>(dice.below(for_encoder ? 4 : 6));
   }
   spec.max_points = dice.pick({1, 2, 3, 5, 10, 20, 31, 32, 33, 64, 100});
   spec.max_pillars = dice.pick({1, 7, 100, 300, 40'000, 40'000});
   spec.dtype = dice.pick({ScalarType::float32, ScalarType::float16});
-  spec.fixed_shape = spec.layout != Layout::dynamic && spec.max_pillars < 1000 && dice.one_in(2);
   spec.point_map = dice.one_in(2);
+  if (spec.layout == Layout::dynamic) return;
+  spec.packed = spec.layout != Layout::mean && dice.one_in(4);
+  spec.capped = !((for_encoder || *spec.packed || spec.layout == Layout::mean) && dice.one_in(3));
+  if (!*spec.capped) return;
+  spec.fixed_shape = !*spec.packed && spec.max_pillars < 1000 && dice.one_in(2);
+  if (dice.one_in(2)) spec.keep_pillars = dice.pick({KeepPillars::nearest, KeepPillars::front});
+  if (dice.one_in(3)) {
+    spec.keep_points = KeepPoints::random;
+    spec.seed = dice.pick<std::int64_t>({0, 7, 0xFFFFFFFF});
+  }
 }
 
-Spec draw_spec(Dice& dice) {
+Encoding draw_encoding(Dice& dice, const ResolvedSpec& spec) {
+  std::vector<std::size_t> widths(dice.pick({1, 1, 2, 2, 3}));
+  for (std::size_t& width : widths)
+    width = dice.one_in(2) ? dice.pick({1, 16, 32, 32, 64, 64, 96, 256})
+                           : 1 + dice.below(dice.pick({40, 256}));
+  const auto [nx, ny, nz] = spec.grid_size;
+  const bool canvas = nz == 1 && nx * ny * widths.back() < 4'000'000 && !dice.one_in(4);
+  return {random_encoder(spec.channels.size(), widths, dice.below(1000)), canvas,
+          canvas && dice.one_in(2)};
+}
+
+Spec draw_spec(Dice& dice, bool for_encoder) {
   Spec spec{.fields = {{"x", "y", "z"}}, .scale = FieldValues{}, .fill = FieldValues{}};
   draw_grid(dice, spec);
   for (int extra = dice.pick({0, 1, 1, 1, 2, 4, 9}); extra > 0; --extra) {
@@ -77,7 +98,7 @@ Spec draw_spec(Dice& dice) {
     if (dice.one_in(6)) (*spec.fill)[name] = dice.between(-1, 1);
   }
   if (dice.one_in(3)) spec.fields->emplace_back("time_lag");
-  draw_output(dice, spec);
+  draw_output(dice, for_encoder, spec);
   if (dice.one_in(4)) spec.min_range = 0.7;
   if (dice.one_in(4)) spec.sweep_min_range = 1.5;
   spec.clip_z = !dice.one_in(6);
@@ -170,6 +191,12 @@ std::string Job::describe() const {
   for (const SpecKey& key : spec_keys()) {
     if (const auto value = key.get(spec)) text += std::string(key.name) + "=" + *value + " ";
   }
+  if (encoding) {
+    text += "widths=";
+    for (const Layer& layer : encoding->encoder.layers())
+      text += std::to_string(layer.outputs()) + " ";
+    text += encoding->channels_last ? "channels_last " : encoding->canvas ? "canvas " : "";
+  }
   for (const Frame& frame : frames) {
     text += "[ ";
     for (const Cloud& cloud : frame.clouds) text += std::to_string(cloud.size()) + " ";
@@ -178,9 +205,16 @@ std::string Job::describe() const {
   return text;
 }
 
-Job random_job(std::uint32_t seed, std::size_t points) {
+Job random_job(std::uint32_t seed, std::size_t points, bool with_encoder) {
   Dice dice(seed);
-  Job job{draw_spec(dice), {}};
+  Job job{draw_spec(dice, with_encoder), {}};
+  if (with_encoder) {
+    job.encoding = draw_encoding(dice, resolve(job.spec));
+    // Wide layers get few points, as some instruction sets emulate each multiply-add.
+    std::size_t weights = 0;
+    for (const Layer& layer : job.encoding->encoder.layers()) weights += layer.weights.size();
+    points = std::min(points, 3'000'000 / weights);
+  }
   job.frames.resize(dice.pick({1, 1, 1, 2, 3, 5}));
   for (Frame& frame : job.frames) {
     frame.clouds.resize(dice.pick({1, 1, 1, 1, 0, 2, 4}));
@@ -189,11 +223,12 @@ Job random_job(std::uint32_t seed, std::size_t points) {
   return job;
 }
 
-void for_random_jobs(const std::function<testing::AssertionResult(const Job&)>& property) {
+void for_random_jobs(const std::function<testing::AssertionResult(const Job&)>& property,
+                     bool with_encoder) {
   setenv("RC_PARAMS", "seed=1 max_success=200", 0);
   EXPECT_TRUE(rc::check([&] {
     const std::uint32_t seed = *rc::gen::noShrink(rc::gen::inRange(0U, ~0U));
-    const Job job = random_job(seed, *rc::gen::inRange(0, 8000));
+    const Job job = random_job(seed, *rc::gen::inRange(0, 8000), with_encoder);
     if (const auto verdict = property(job); !verdict) {
       RC_FAIL(std::string(verdict.message()) + "\n" + job.describe());
     }

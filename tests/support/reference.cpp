@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 #include <map>
+#include <numeric>
 
 namespace pillarize::test {
 namespace {
@@ -15,11 +16,13 @@ using Index = std::array<std::int32_t, 3>;
 
 struct Pillar {
   Index cell;
-  std::vector<Values> points;
+  std::vector<Values> points{};
+  /// Each point's number in its frame.
+  std::vector<std::uint32_t> numbers{};
 };
 
 struct Columns {
-  Values voxels;
+  Values voxels, features, canvas;
   std::vector<std::int32_t> coords, num_points, num_pillars, map;
 };
 
@@ -99,37 +102,87 @@ bool find_cell(const ResolvedSpec& spec, const Values& point, Index& cell) {
   return true;
 }
 
-std::vector<Pillar> group(const ResolvedSpec& spec, const Frame& frame, Stats& stats,
-                          Columns& out) {
-  const bool capped = spec.layout != Layout::dynamic;
-  std::map<Index, std::int64_t> numbers;
-  std::vector<Pillar> pillars;
+/// The positions of the `count` least costs, in order. Ties go to the earlier.
+std::vector<std::size_t> cheapest(const std::vector<double>& costs, std::size_t count) {
+  std::vector<std::size_t> order(costs.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::size_t i) { return costs[i]; });
+  order.resize(std::min(order.size(), count));
+  std::ranges::sort(order);
+  return order;
+}
+
+float centre_of(const ResolvedSpec& spec, const Index& cell, std::size_t axis) {
+  return static_cast<float>(cell[axis]) * static_cast<float>(spec.voxel_size[axis]) +
+         static_cast<float>(spec.voxel_size[axis] / 2 + spec.range[axis]);
+}
+
+double cell_cost(const ResolvedSpec& spec, const Index& cell) {
+  const float x = centre_of(spec, cell, 0);
+  const float y = centre_of(spec, cell, 1);
+  if (spec.keep_pillars == KeepPillars::nearest) return x * x + y * y;
+  return spec.keep_pillars == KeepPillars::front ? -cell[0] : 0;
+}
+
+std::uint32_t murmur(std::uint32_t value) {
+  for (const auto& [shift, factor] : {std::pair{16, 0x85EBCA6BU}, {13, 0xC2B2AE35U}, {16, 1U}})
+    value = (value ^ value >> shift) * factor;
+  return value;
+}
+
+/// Every occupied cell with all of its points, in order of appearance.
+std::vector<Pillar> find_cells(const ResolvedSpec& spec, const Frame& frame, Stats& stats) {
+  std::map<Index, std::size_t> numbers;
+  std::vector<Pillar> cells;
   for (const Cloud& cloud : frame.clouds) {
-    for (std::size_t i = 0; i < cloud.size(); ++i) {
+    for (std::size_t i = 0; i < cloud.size(); ++i, ++stats.points) {
       bool too_close = false;
-      const Values point = read_point(spec, cloud, i, too_close);
-      std::int32_t& row = out.map.emplace_back(-1);
+      Values point = read_point(spec, cloud, i, too_close);
       Index cell{};
-      ++stats.points;
       if (!std::isfinite(point[0]) || !std::isfinite(point[1]) || !std::isfinite(point[2])) {
         ++stats.non_finite;
       } else if (too_close) {
         ++stats.too_close;
       } else if (!find_cell(spec, point, cell)) {
         ++stats.out_of_range;
-      } else if (const std::int64_t number = numbers.emplace(cell, numbers.size()).first->second;
-                 capped && number >= spec.max_pillars) {
-        ++stats.over_max_pillars;
       } else {
-        if (number == std::ssize(pillars)) pillars.push_back({cell, {}});
-        row = out.num_points.size() + number;
-        const bool full = capped && std::ssize(pillars[number].points) == spec.max_points;
-        ++(full ? stats.over_max_points : stats.kept);
-        if (!full) pillars[number].points.push_back(point);
+        const auto [entry, is_new] = numbers.emplace(cell, cells.size());
+        if (is_new) cells.push_back({cell});
+        cells[entry->second].points.push_back(std::move(point));
+        cells[entry->second].numbers.push_back(stats.points);
       }
     }
   }
-  stats.pillars_found = std::ssize(numbers);
+  stats.pillars_found = std::ssize(cells);
+  return cells;
+}
+
+std::vector<Pillar> group(const ResolvedSpec& spec, const Frame& frame, Stats& stats,
+                          Columns& out) {
+  const std::vector<Pillar> cells = find_cells(spec, frame, stats);
+  const std::size_t first_point = out.map.size();
+  out.map.resize(first_point + stats.points, -1);
+  std::vector<double> costs;
+  for (const Pillar& cell : cells) {
+    costs.push_back(cell_cost(spec, cell.cell));
+    stats.over_max_pillars += std::ssize(cell.points);
+  }
+  std::vector<Pillar> pillars;
+  for (const std::size_t chosen : cheapest(costs, spec.capped ? spec.max_pillars : SIZE_MAX)) {
+    const auto& [cell, points, numbers] = cells[chosen];
+    costs.clear();
+    for (const std::uint32_t number : numbers) {
+      out.map[first_point + number] = out.num_points.size() + pillars.size();
+      costs.push_back(spec.keep_points == KeepPoints::random ? murmur(murmur(number) ^ spec.seed)
+                                                             : 0);
+    }
+    Pillar& pillar = pillars.emplace_back(Pillar{cell});
+    for (const std::size_t i : cheapest(costs, spec.capped ? spec.max_points : SIZE_MAX))
+      pillar.points.push_back(points[i]);
+    stats.kept += std::ssize(pillar.points);
+    stats.over_max_points += std::ssize(points) - std::ssize(pillar.points);
+    stats.over_max_pillars -= std::ssize(points);
+  }
   return pillars;
 }
 
@@ -139,32 +192,62 @@ float channel_value(const ResolvedSpec& spec, const std::string& name, const Val
   if (field != spec.fields.end()) return point[field - spec.fields.begin()];
   std::array<float, 3> v{};
   for (std::size_t a = 0; a < 3; ++a) {
-    const float centre = static_cast<float>(cell[a]) * static_cast<float>(spec.voxel_size[a]) +
-                         static_cast<float>(spec.voxel_size[a] / 2 + spec.range[a]);
+    const float centre = centre_of(spec, cell, a);
     v[a] = name == "distance" ? point[a] : point[a] - (name.starts_with("dm") ? mean[a] : centre);
   }
   return name.ends_with("distance") ? std::sqrt((v[0] * v[0] + v[1] * v[1]) + v[2] * v[2])
                                     : v[name.back() - 'x'];
 }
 
-std::size_t row_values(const ResolvedSpec& spec) {
-  return spec.channels.size() * (spec.layout == Layout::mean ? 1 : spec.max_points);
-}
-
-void emit(const ResolvedSpec& spec, const Pillar& pillar, std::int32_t frame, Columns& out) {
-  out.coords.insert(out.coords.end(), {frame, pillar.cell[2], pillar.cell[1], pillar.cell[0]});
-  out.num_points.push_back(pillar.points.size());
+/// The channels of each kept point, or of their mean.
+std::vector<Values> decorate(const ResolvedSpec& spec, const Pillar& pillar) {
   Values mean(spec.fields.size());
   for (std::size_t f = 0; f < mean.size(); ++f) {
     for (const Values& point : pillar.points) mean[f] += point[f];
     mean[f] /= static_cast<float>(pillar.points.size());
   }
+  std::vector<Values> rows;
   for (const Values& point : spec.layout == Layout::mean ? std::vector(1, mean) : pillar.points) {
-    for (const std::string& name : spec.channels) {
-      out.voxels.push_back(channel_value(spec, name, point, mean, pillar.cell));
+    Values& row = rows.emplace_back();
+    for (const std::string& name : spec.channels)
+      row.push_back(channel_value(spec, name, point, mean, pillar.cell));
+  }
+  return rows;
+}
+
+Values encode(const ResolvedSpec& spec, const Encoder& encoder, std::vector<Values> rows) {
+  if (spec.capped && std::ssize(rows) < spec.max_points) rows.emplace_back(spec.channels.size());
+  Values pooled;
+  for (const Layer& layer : encoder.layers()) {
+    const auto add = [&](Values sums, const Values& inputs, std::size_t column) {
+      for (const float input : inputs) {
+        const float* weights = &layer.weights[column++];
+        for (std::size_t o = 0, step = layer.inputs(); o < sums.size(); ++o)
+          sums[o] = std::fma(weights[o * step], input, sums[o]);
+      }
+      return sums;
+    };
+    const Values shared = add(layer.bias, pooled, rows[0].size());
+    pooled.assign(shared.size(), 0);
+    for (Values& row : rows) {
+      row = add(shared, row, 0);
+      for (std::size_t o = 0; o < row.size(); ++o) {
+        row[o] = row[o] > 0 ? row[o] : 0;
+        pooled[o] = std::max(pooled[o], row[o]);
+      }
     }
   }
-  out.voxels.resize(out.num_points.size() * row_values(spec));
+  return pooled;
+}
+
+void paint(const ResolvedSpec& spec, const Encoding& encoding, const Values& features,
+           const Index& cell, std::size_t frame, Values& canvas) {
+  const std::size_t cells = spec.grid_size[0] * spec.grid_size[1];
+  const std::size_t at = cell[1] * spec.grid_size[0] + cell[0];
+  const std::size_t width = features.size();
+  for (std::size_t c = 0; c < width; ++c)
+    canvas[frame * cells * width + (encoding.channels_last ? at * width + c : c * cells + at)] =
+        features[c];
 }
 
 template <typename T>
@@ -173,12 +256,12 @@ Tensor own(std::vector<T> values, ScalarType type, std::vector<std::int64_t> sha
   return {held->data(), type, std::move(shape), Device::cpu(), held};
 }
 
-Tensor own_voxels(const ResolvedSpec& spec, Values voxels, std::int64_t rows) {
-  std::vector<std::int64_t> shape{rows, spec.max_points, std::ssize(spec.channels)};
-  if (spec.layout == Layout::mean) shape.erase(shape.begin() + 1);
-  if (spec.dtype == ScalarType::float32) return own(std::move(voxels), spec.dtype, shape);
-  std::vector<std::uint16_t> halves(voxels.size());
-  std::ranges::transform(voxels, halves.begin(), [](float value) {
+Tensor own_floats(const ResolvedSpec& spec, Values values, const std::vector<std::int64_t>& shape) {
+  if (spec.dtype == ScalarType::float32) return own(std::move(values), spec.dtype, shape);
+  std::vector<std::uint16_t> halves(values.size());
+  std::ranges::transform(values, halves.begin(), [](float value) -> std::uint16_t {
+    // Most values are padding, and the compiler's conversion is slow.
+    if (std::bit_cast<std::uint32_t>(value) == 0) return 0;
     return std::bit_cast<std::uint16_t>(static_cast<Half>(std::clamp(value, -65504.0F, 65504.0F)));
   });
   return own(std::move(halves), spec.dtype, shape);
@@ -186,25 +269,55 @@ Tensor own_voxels(const ResolvedSpec& spec, Values voxels, std::int64_t rows) {
 
 }  // namespace
 
-Result reference(const Spec& spec, std::span<const Frame> frames) {
+Result reference(const Spec& spec, std::span<const Frame> frames,
+                 const std::optional<Encoding>& encoding) {
   const ResolvedSpec resolved = resolve(spec);
+  const auto [nx, ny, nz] = resolved.grid_size;
+  const std::int64_t channels = std::ssize(resolved.channels);
+  const std::int64_t width = encoding ? encoding->encoder.features() : 0;
+  const bool with_canvas = encoding && encoding->canvas;
+  const bool with_rows = !resolved.packed && !encoding && resolved.layout != Layout::dynamic;
+  const std::int64_t slots = resolved.layout == Layout::mean ? 1 : resolved.max_points;
   Result result{.grid_size = resolved.grid_size};
   Columns out;
+  if (with_canvas) out.canvas.resize(frames.size() * width * ny * nx);
+  const auto pad_to = [&](std::size_t rows) {
+    if (with_rows) out.voxels.resize(rows * slots * channels);
+    out.features.resize(rows * width);
+    out.coords.resize(4 * rows, -1);
+    out.num_points.resize(rows);
+  };
+
   for (std::int32_t frame = 0; frame < std::ssize(frames); ++frame) {
     const auto pillars = group(resolved, frames[frame], result.stats.emplace_back(), out);
-    for (const Pillar& pillar : pillars) emit(resolved, pillar, frame, out);
-    out.num_pillars.push_back(pillars.size());
-    if (resolved.fixed_shape) {
-      const std::size_t rows = (frame + 1) * resolved.max_pillars;
-      out.voxels.resize(rows * row_values(resolved));
-      out.coords.resize(4 * rows, -1);
-      out.num_points.resize(rows);
+    for (const Pillar& pillar : pillars) {
+      out.coords.insert(out.coords.end(), {frame, pillar.cell[2], pillar.cell[1], pillar.cell[0]});
+      out.num_points.push_back(pillar.points.size());
+      const std::vector<Values> rows = decorate(resolved, pillar);
+      for (const Values& row : rows) out.voxels.insert(out.voxels.end(), row.begin(), row.end());
+      if (encoding) {
+        const Values features = encode(resolved, encoding->encoder, rows);
+        out.features.insert(out.features.end(), features.begin(), features.end());
+        if (with_canvas) paint(resolved, *encoding, features, pillar.cell, frame, out.canvas);
+      }
+      pad_to(out.num_points.size());
     }
+    out.num_pillars.push_back(pillars.size());
+    if (resolved.fixed_shape) pad_to((frame + 1) * resolved.max_pillars);
   }
 
   const std::int64_t rows = std::ssize(out.num_points);
-  if (resolved.layout != Layout::dynamic) {
-    result.voxels = own_voxels(resolved, std::move(out.voxels), rows);
+  if (resolved.packed || with_rows) {
+    std::vector shape{rows, slots, channels};
+    if (resolved.layout == Layout::mean) shape = {rows, channels};
+    if (resolved.packed) shape = {std::ssize(out.voxels) / channels, channels};
+    result.voxels = own_floats(resolved, std::move(out.voxels), shape);
+  }
+  if (encoding) result.features = own_floats(resolved, std::move(out.features), {rows, width});
+  if (with_canvas) {
+    std::vector shape{std::ssize(frames), width, ny, nx};
+    if (encoding->channels_last) shape = {std::ssize(frames), ny, nx, width};
+    result.canvas = own_floats(resolved, std::move(out.canvas), shape);
   }
   result.coords = own(out.coords, ScalarType::int32, {rows, 4});
   result.num_points = own(out.num_points, ScalarType::int32, {rows});

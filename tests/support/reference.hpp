@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,7 +20,8 @@ using Half = _Float16;
 #endif
 
 /// The contract as one plain loop, which shares no arithmetic with the library.
-Result reference(const Spec& spec, std::span<const Frame> frames);
+Result reference(const Spec& spec, std::span<const Frame> frames,
+                 const std::optional<Encoding>& encoding = {});
 
 /// Compares host results byte for byte, but for the payload of NaNs, and names the first
 /// difference.
@@ -30,5 +32,8 @@ std::string digest(const Tensor& tensor);
 
 /// Seeded rows of `columns` values, in runs and clumps as in a real scan, about the KITTI grid.
 std::vector<float> random_scan(std::size_t points, std::size_t columns, unsigned seed);
+
+/// Seeded layers that take `channels` values a point, and have these numbers of outputs.
+Encoder random_encoder(std::size_t channels, const std::vector<std::size_t>& widths, unsigned seed);
 
 }  // namespace pillarize::test

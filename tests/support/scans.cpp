@@ -1,3 +1,4 @@
+#include <cmath>
 #include <random>
 
 #include "support/reference.hpp"
@@ -26,6 +27,23 @@ std::vector<float> random_scan(std::size_t points, std::size_t columns, unsigned
     for (std::size_t column = 3; column < columns; ++column) values.push_back(between(0, 1));
   }
   return values;
+}
+
+Encoder random_encoder(std::size_t channels, const std::vector<std::size_t>& widths,
+                       unsigned seed) {
+  std::mt19937 random(seed);
+  const auto draw = [&](std::size_t count, float limit) {
+    std::vector<float> values(count);
+    for (float& value : values) value = limit * (static_cast<float>(random() >> 8U) * 0x1p-23F - 1);
+    return values;
+  };
+  std::vector<Layer> layers;
+  for (const std::size_t width : widths) {
+    const std::size_t inputs = layers.empty() ? channels : 2 * layers.back().outputs();
+    layers.push_back(
+        {draw(width * inputs, 2 / std::sqrt(static_cast<float>(inputs))), draw(width, 1)});
+  }
+  return Encoder(std::move(layers));
 }
 
 }  // namespace pillarize::test
