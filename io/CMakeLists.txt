@@ -20,8 +20,10 @@ pillarize_library(io
   src/frame_file.cpp
   src/npy.cpp
   src/npz.cpp
+  src/opencood.cpp
   src/openpcdet.cpp
   src/scene.cpp
+  src/training_configs.cpp
   src/yaml.cpp
   src/zip.cpp)
 target_include_directories(pillarize_io SYSTEM PRIVATE

@@ -1,5 +1,6 @@
 #include "proto/request.hpp"
 
+#include "pillarize/columns.hpp"
 #include "pillarize/error.hpp"
 
 namespace pillarize::wire {
@@ -43,7 +44,7 @@ Cloud decode(const v1::Cloud& message, const Piece& points, const ResolvedSpec& 
     throw InvalidArgument("a cloud has both a layout and columns; give one of them");
   }
   std::vector<std::string> columns(message.columns().begin(), message.columns().end());
-  if (columns.empty() && !message.has_layout()) columns.resize(spec.fields.size());
+  if (columns.empty() && !message.has_layout()) columns.resize(unnamed_widths(spec).front());
   Cloud cloud = message.has_layout() ? decode(message.layout(), points.bytes)
                                      : Cloud::packed(points.bytes, ScalarType::float32, columns);
   take(message.transform(), cloud.transform, "transform");

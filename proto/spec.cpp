@@ -44,6 +44,15 @@ void encode(const Spec& spec, v1::Spec& message) {
   if (spec.keep_pillars) message.set_keep_pillars(std::string(name_of(*spec.keep_pillars)));
   if (spec.keep_points) message.set_keep_points(std::string(name_of(*spec.keep_points)));
   if (spec.seed) message.set_seed(*spec.seed);
+  put(spec.shift, message.mutable_shift());
+  put(spec.tanh, message.mutable_tanh());
+  if (spec.min_range_after_transform) {
+    message.set_min_range_after_transform(*spec.min_range_after_transform);
+  }
+  if (spec.centre_z) message.set_centre_z(*spec.centre_z);
+  if (spec.time_field) message.set_time_field(*spec.time_field);
+  put(spec.default_columns, message.mutable_default_columns());
+  put(spec.encoder_channels, message.mutable_encoder_channels());
 }
 
 Spec decode(const v1::Spec& message) {
@@ -70,6 +79,15 @@ Spec decode(const v1::Spec& message) {
   if (message.has_keep_pillars()) set_key(spec, "keep_pillars", message.keep_pillars());
   if (message.has_keep_points()) set_key(spec, "keep_points", message.keep_points());
   if (message.has_seed()) spec.seed = message.seed();
+  take(message.shift(), spec.shift, "shift");
+  take(message.tanh(), spec.tanh);
+  if (message.has_min_range_after_transform()) {
+    spec.min_range_after_transform = message.min_range_after_transform();
+  }
+  if (message.has_centre_z()) spec.centre_z = message.centre_z();
+  if (message.has_time_field()) spec.time_field = message.time_field();
+  take(message.default_columns(), spec.default_columns);
+  take(message.encoder_channels(), spec.encoder_channels);
   return spec;
 }
 

@@ -20,6 +20,7 @@ namespace {
 struct RawOptions {
   std::string device = "auto";
   std::vector<std::string> models;
+  std::string loader_steps;
   std::string cert;
   std::string key;
   std::string client_ca;
@@ -64,6 +65,8 @@ void add_options(CLI::App& app, Config& config, RawOptions& raw) {
       ->check(CLI::Range(0, 1024));
   app.add_option("--model", raw.models, "NAME=FILE: a spec file or training config to offer")
       ->delimiter(',');
+  app.add_option("--loader-steps", raw.loader_steps,
+                 "apply or done: for the steps of the models' configs that change values");
   app.add_option("--drain-seconds", raw.drain_seconds, "How long a stop waits for requests")
       ->check(CLI::Range(0, 86400));
   app.add_option("--max-connection-seconds", config.max_connection_seconds,
@@ -109,7 +112,7 @@ void add_options(CLI::App& app, Config& config, RawOptions& raw) {
   app.footer("A SIZE may have a unit, as in 512MiB or 2GB.");
 }
 
-void add_model(const std::string& entry, Config& config) {
+void add_model(const std::string& entry, const io::ConfigOptions& options, Config& config) {
   const std::size_t equals = entry.find('=');
   if (equals == 0 || equals == std::string::npos) {
     throw InvalidArgument("--model takes NAME=FILE, not '" + entry + "'");
@@ -118,7 +121,7 @@ void add_model(const std::string& entry, Config& config) {
   if (config.models.contains(name) || std::ranges::count(preset_names(), name) > 0) {
     throw InvalidArgument("--model " + name + ": a preset or another model has that name");
   }
-  const io::Config file = io::load_config(entry.substr(equals + 1));
+  const io::Config file = io::load_config(entry.substr(equals + 1), options);
   try {
     resolve(file.spec);
   } catch (const InvalidArgument& error) {
@@ -142,7 +145,8 @@ std::variant<Config, int> read_options(int argc, const char* const* argv) {
   }
 
   log::configure(log_levels.at(raw.log_level), raw.log_format == "json");
-  for (const std::string& entry : raw.models) add_model(entry, config);
+  const io::ConfigOptions reading{.loader_steps = io::parse_loader_steps(raw.loader_steps)};
+  for (const std::string& entry : raw.models) add_model(entry, reading, config);
   config.tls = {transport::read_pem(raw.cert), transport::read_pem(raw.key),
                 transport::read_pem(raw.client_ca)};
   config.socket_mode = socket_modes.at(raw.socket_access);

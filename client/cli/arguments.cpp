@@ -40,9 +40,14 @@ void add_inputs(CLI::App& app, Paths& inputs, const std::string& help) {
 void add_spec(CLI::App& app, SpecOptions& options, const std::string& config_names = "--config") {
   const std::string group = "Spec (a preset or a config, which the other keys override)";
   auto* config = add_path(app, config_names, options.config,
-                          "Our YAML, an OpenPCDet YAML, or an Autoware parameter file")
+                          "A spec file, or a config of OpenPCDet, OpenCOOD or Autoware")
                      ->group(group);
   app.add_flag("--train", options.train, "Take the config's training caps, not its test-time ones")
+      ->needs(config)
+      ->group(group);
+  app.add_option("--loader-steps", options.loader_steps,
+                 "Whether to do the config's steps that change values, or they are done already")
+      ->type_name("apply|done")
       ->needs(config)
       ->group(group);
   for (const SpecKey& key : spec_keys()) {

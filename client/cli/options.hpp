@@ -38,6 +38,7 @@ enum class Exit : int { done = 0, failed = 1, usage = 2 };
 struct SpecOptions {
   std::filesystem::path config;
   bool train = false;
+  std::string loader_steps;
   /// The keys that were given as flags.
   Spec keys;
   std::string columns;

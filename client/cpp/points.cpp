@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "pillarize/columns.hpp"
 #include "pillarize/error.hpp"
 #include "proto/pieces.hpp"
 #include "transport/spread.hpp"
@@ -39,11 +40,11 @@ std::optional<Packing> packing_of(const ResolvedSpec& spec, const Cloud& cloud) 
   Packing packing;
   std::size_t alignment = 1;
   for (const std::string& name : spec.fields) {
-    const auto field = std::ranges::find(cloud.fields, name, &Field::name);
-    if (field == cloud.fields.end()) continue;
+    const auto field = find_field(spec, cloud.fields, name);
+    if (!field) continue;
     const std::size_t size = size_of(field->type);
     const auto offset = static_cast<std::uint32_t>(round_up(packing.step, size));
-    packing.fields.push_back({name, offset, field->type});
+    packing.fields.push_back({field->name, offset, field->type});
     packing.sources.push_back(field->offset);
     packing.step = offset + size;
     alignment = std::max(alignment, size);

@@ -68,22 +68,37 @@ void emit(YAML::Emitter& out, Form form, const std::string& text) {
   }
 }
 
-}  // namespace
-
-Config load_config(const std::filesystem::path& path, Phase phase) {
-  const Bytes file = read_file(path, Pool(), max_yaml_bytes);
-  return naming(path, [&] { return parse_config(file.text(), path, phase); });
+Config read_any(const YAML::Node& root, const std::filesystem::path& path,
+                const ConfigOptions& options) {
+  const Section top(root);
+  if (is_openpcdet(top)) return from_openpcdet(top, path, options);
+  if (is_opencood(top)) return from_opencood(top, options);
+  if (const Section ros = ros_parameters(root); !ros.empty()) return from_autoware(ros, options);
+  return {.spec = to_spec(root)};
 }
 
-Config parse_config(std::string_view yaml, const std::filesystem::path& path, Phase phase) {
+}  // namespace
+
+Config load_config(const std::filesystem::path& path, const ConfigOptions& options) {
+  const Bytes file = read_file(path, Pool(), max_yaml_bytes);
+  return naming(path, [&] { return parse_config(file.text(), path, options); });
+}
+
+Config parse_config(std::string_view yaml, const std::filesystem::path& path,
+                    const ConfigOptions& options) {
   if (has_suffix(path, ".py")) {
     throw InvalidArgument(
-        "a Python config is a program, and is not run; copy its voxel settings into a spec file");
+        "a Python config is a program, and is not run; for one of mmdet3d's, save "
+        "pillarize.from_mmdet3d(config).to_yaml() as a spec file");
   }
-  const YAML::Node root = parse_yaml(yaml);
-  if (const Section top(root); is_openpcdet(top)) return from_openpcdet(top, path, phase);
-  if (const Section ros = ros_parameters(root); !ros.empty()) return from_autoware(ros);
-  return {.spec = to_spec(root)};
+  Config config = read_any(parse_yaml(yaml), path, options);
+  const Spec& keys = options.keys;
+  // A dynamic encoder has no caps, whatever layout its points are wanted in.
+  if (config.spec.layout == Layout::dynamic && (keys.layout || keys.channels) && !keys.max_points) {
+    config.spec.capped = false;
+  }
+  config.spec = merge(std::move(config.spec), keys);
+  return config;
 }
 
 Spec parse_spec(std::string_view yaml) { return to_spec(parse_yaml(yaml)); }

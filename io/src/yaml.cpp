@@ -1,7 +1,6 @@
 #include "yaml.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include "pillarize/error.hpp"
 #include "pillarize/spec_keys.hpp"
@@ -94,6 +93,15 @@ void Section::add_below(const YAML::Node& map, int depth) {
     if (!merged->IsSequence()) return;
     for (const auto& each : *merged) add_below(each, depth + 1);
   }
+}
+
+std::set<std::string> Section::keys() const {
+  std::set<std::string> all;
+  for (const YAML::Node& layer : layers_) {
+    for (const auto& entry : layer) all.insert(scalar(entry.first, "each key"));
+  }
+  all.erase("<<");
+  return all;
 }
 
 std::optional<YAML::Node> Section::find(std::string_view key) const {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -37,6 +38,7 @@ class Section {
   void add_base(const YAML::Node& map) { add_below(map, 0); }
 
   [[nodiscard]] bool empty() const { return layers_.empty(); }
+  [[nodiscard]] std::set<std::string> keys() const;
   [[nodiscard]] std::optional<YAML::Node> find(std::string_view key) const;
   /// Throws InvalidArgument if the key is missing.
   [[nodiscard]] YAML::Node at(std::string_view key) const;

@@ -26,6 +26,7 @@ std::optional<Field> only_field(std::span<const Field> fields, std::string_view 
 }  // namespace
 
 std::vector<std::size_t> unnamed_widths(const ResolvedSpec& spec) {
+  if (!spec.default_columns.empty()) return {spec.default_columns.size()};
   std::vector<std::size_t> widths{spec.fields.size()};
   while (widths.back() > 0 && spec.fill.contains(spec.fields[widths.back() - 1])) {
     widths.push_back(widths.back() - 1);
@@ -34,6 +35,13 @@ std::vector<std::size_t> unnamed_widths(const ResolvedSpec& spec) {
 }
 
 std::span<const std::string> unnamed_columns(const ResolvedSpec& spec, std::size_t count) {
+  if (const auto& stated = spec.default_columns; !stated.empty()) {
+    if (count == stated.size()) return stated;
+    if (count != spec.fields.size()) {
+      refuse("there are ", count, " unnamed columns for the ", stated.size(), " default_columns ",
+             join(stated), "; name the columns with `columns` (--columns)");
+    }
+  }
   const std::span fields = spec.fields;
   if (std::ranges::count(fields, "time_lag") > 0) {
     refuse("the spec has time_lag, which is never taken from unnamed columns (in its place KITTI ",
@@ -50,10 +58,12 @@ std::span<const std::string> unnamed_columns(const ResolvedSpec& spec, std::size
 std::optional<Field> find_field(const ResolvedSpec& spec, std::span<const Field> fields,
                                 std::string_view name) {
   if (auto exact = only_field(fields, name, [&](auto& own) { return own == name; })) return exact;
+  const std::string_view other = name == "time_lag" ? std::string_view(spec.time_field) : name;
   return only_field(fields, name, [&](std::string_view own) {
     constexpr std::string_view prefix = "scalar_";
     const bool prefixed = equal_in_any_case(own.substr(0, prefix.size()), prefix);
-    return equal_in_any_case(own.substr(prefixed ? prefix.size() : 0), name) &&
+    const std::string_view bare = own.substr(prefixed ? prefix.size() : 0);
+    return (equal_in_any_case(bare, name) || equal_in_any_case(bare, other)) &&
            std::ranges::count(spec.fields, own) == 0;
   });
 }

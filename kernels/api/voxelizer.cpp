@@ -45,7 +45,7 @@ Outputs compact(Outputs outputs) {
 }
 
 Plan plan_for(const Spec& given, const std::optional<Encoding>& encoding) {
-  const ResolvedSpec spec = resolve(given);
+  const ResolvedSpec spec = resolve(encoding ? for_encoder(given) : given);
   return encoding ? make_plan(spec, outputs_of(spec, *encoding), encoding->encoder)
                   : make_plan(spec);
 }

@@ -20,7 +20,7 @@ using Mode = FieldSource::Mode;
 constexpr std::string_view time_lag = "time_lag";
 
 bool is_read(const FieldSource& field) {
-  return field.mode == Mode::copy || field.mode == Mode::scale;
+  return field.mode != Mode::fill && field.mode != Mode::time_lag;
 }
 
 void check_fields(const Cloud& cloud) {
@@ -69,12 +69,47 @@ void check_motion(const Cloud& cloud) {
   }
 }
 
+/// Sensors use names like `timestamp` for clock readings, which no model takes. Points on a GPU
+/// cannot be read here, so there the types that can hold a clock's reading are refused.
+void check_lags(const Cloud& cloud, const Field& field, double scale) {
+  constexpr std::size_t samples = 16;
+  constexpr double longest_lag_s = 1000;
+  const auto refuse_as = [&](const std::string& finding) {
+    refuse("the field ", quote(field.name), " is the spec's time_field, and ", finding,
+           ", as absolute stamps do. The model takes each point's age in seconds: give that as ",
+           "time_lag, or set time_field to time_lag to use the cloud's own lag");
+  };
+  if (cloud.device.is_cuda()) {
+    if (size_of(field.type) < 8 && field.type != ScalarType::uint32) return;
+    refuse_as(concat("has the type ", name_of(field.type)));
+  }
+  const std::size_t points =
+      cloud.live_points == nullptr
+          ? cloud.size()
+          : std::min<std::size_t>(std::max(*cloud.live_points, 0), cloud.size());
+  const std::size_t row_step = std::max(cloud.row_step, cloud.width * cloud.point_step);
+  for (std::size_t s = 0; points > 0 && s < samples; ++s) {
+    const std::size_t i = (points - 1) * s / (samples - 1);
+    const auto* point =
+        &cloud.data[i / cloud.width * row_step + i % cloud.width * cloud.point_step];
+    const auto value = read_as<double>(point, {.offset = field.offset, .type = field.type}, false);
+    if (std::isfinite(value) && std::abs(value * scale) > longest_lag_s) {
+      refuse_as(concat("holds values like ", value));
+    }
+  }
+}
+
 FieldSource bind_field(const ResolvedSpec& spec, const Cloud& cloud, const std::string& name,
                        const std::optional<Field>& field) {
   if (field) {
-    const auto scale = spec.scale.find(name);
-    if (scale == spec.scale.end()) return {0, field->offset, field->type, Mode::copy};
-    return {scale->second, field->offset, field->type, Mode::scale};
+    const auto stated = spec.scale.find(name);
+    const bool scaled = stated != spec.scale.end();
+    const double scale = scaled ? stated->second : 1;
+    if (name == time_lag && field->name != time_lag) check_lags(cloud, *field, scale);
+    if (std::ranges::count(spec.tanh, name) > 0) {
+      return {scale, field->offset, field->type, Mode::tanh};
+    }
+    return {scaled ? scale : 0, field->offset, field->type, scaled ? Mode::scale : Mode::copy};
   }
   if (name == time_lag) return {0, 0, ScalarType::float32, Mode::time_lag};
   if (const auto fill = spec.fill.find(name); fill != spec.fill.end()) {
@@ -91,14 +126,22 @@ std::uint32_t bind_fields(const ResolvedSpec& spec, const Cloud& cloud,
                           std::vector<FieldSource>& fields) {
   if (cloud.fields.empty()) refuse("the cloud has no fields");
   const bool unnamed = std::ranges::all_of(cloud.fields, &std::string::empty, &Field::name);
-  if (unnamed) unnamed_columns(spec, cloud.fields.size());
+  std::span<const std::string> names;
+  if (unnamed) names = unnamed_columns(spec, cloud.fields.size());
+  // Columns that are the spec's own fields, in order, need no search.
+  const bool in_order = names.data() == spec.fields.data();
+  std::vector<Field> renamed;
+  if (unnamed && !in_order) renamed = cloud.fields;
+  for (std::size_t c = 0; c < renamed.size(); ++c) renamed[c].name = names[c];
 
   const std::size_t count = spec.fields.size();
   for (std::size_t f = 0; f < count; ++f) {
     const std::string& name = spec.fields[f];
-    const bool in_place = unnamed && f < cloud.fields.size();
-    fields.push_back(bind_field(spec, cloud, name,
-                                in_place ? cloud.fields[f] : find_field(spec, cloud.fields, name)));
+    fields.push_back(
+        bind_field(spec, cloud, name,
+                   in_order && f < names.size()
+                       ? cloud.fields[f]
+                       : find_field(spec, renamed.empty() ? cloud.fields : renamed, name)));
   }
   const auto added = fields.end() - count;
   if (added != fields.begin() && std::equal(added, fields.end(), added - count)) {
@@ -119,6 +162,18 @@ void find_fast_paths(Source& source, std::span<const FieldSource> fields) {
     if (strides % 4 != 0 || field != plain) break;
     ++source.plain_fields;
   }
+}
+
+bool has_shift(const ResolvedSpec& spec) { return spec.shift != std::array<double, 3>{}; }
+
+Matrix make_matrix(const ResolvedSpec& spec, const Cloud& cloud) {
+  constexpr Transform identity{1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0};
+  Matrix matrix{.min_range_after = spec.min_range_after_transform};
+  std::memcpy(matrix.rows, cloud.transform.value_or(identity).data(), sizeof matrix.rows);
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    matrix.shift[axis] = has_shift(spec) ? static_cast<float>(spec.shift[axis]) + 0.0F : -0.0F;
+  }
+  return matrix;
 }
 
 void add_cloud(Batch& batch, const ResolvedSpec& spec, const Cloud& cloud, Batch::Start& next) {
@@ -154,9 +209,9 @@ void add_cloud(Batch& batch, const ResolvedSpec& spec, const Cloud& cloud, Batch
           std::max(spec.min_range, cloud.time_lag == 0 ? 0 : spec.sweep_min_range)),
   };
   find_fast_paths(source, std::span(batch.fields).subspan(first_field, spec.fields.size()));
-  if (cloud.transform) {
+  if (cloud.transform || has_shift(spec)) {
     source.transform = batch.transforms.size();
-    batch.transforms.push_back(std::bit_cast<Matrix>(*cloud.transform));
+    batch.transforms.push_back(make_matrix(spec, cloud));
   }
   batch.sources.push_back(source);
   batch.extents.push_back(extent);

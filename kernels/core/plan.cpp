@@ -17,10 +17,11 @@ constexpr std::uint32_t no_cap = std::numeric_limits<std::int32_t>::max();
 Axis make_axis(const ResolvedSpec& spec, std::size_t axis) {
   const double min = spec.range[axis];
   const double size = spec.voxel_size[axis];
+  const double centre = axis == 2 && spec.centre_z ? *spec.centre_z : size / 2 + min;
   return {.min = static_cast<float>(min),
           .size = static_cast<float>(size),
           .cells = static_cast<float>(spec.grid_size[axis]),
-          .first_centre = static_cast<float>(size / 2 + min)};
+          .first_centre = static_cast<float>(centre)};
 }
 
 std::uint32_t index_bits(std::int64_t cells) {

@@ -13,9 +13,9 @@ namespace pillarize {
 
 /// Where one of the spec's fields comes from, in one cloud.
 struct FieldSource {
-  enum class Mode : std::uint8_t { copy, scale, fill, time_lag };
+  enum class Mode : std::uint8_t { copy, scale, tanh, fill, time_lag };
 
-  /// The scale, or the fill value.
+  /// The scale, which comes before any tanh, or the fill value.
   double number;
   std::uint32_t offset;
   ScalarType type;
@@ -24,14 +24,27 @@ struct FieldSource {
   bool operator==(const FieldSource&) const = default;
 };
 
+PILLARIZE_PORTABLE bool is_close(float x, float y, float min_range) {
+  return both(fabsf(x) < min_range, fabsf(y) < min_range);
+}
+
+/// A cloud's transform, and the spec's shift after it.
 struct Matrix {
   double rows[3][4];
+  /// Without a shift this is -0.0, the one addend that leaves every float as it is.
+  float shift[3];
+  bool min_range_after;
 
-  PILLARIZE_PORTABLE Point apply(double x, double y, double z) const {
+  PILLARIZE_PORTABLE Point apply(double x, double y, double z, float min_range,
+                                 bool& too_close) const {
     const auto along = [&](const double* row) {
       return static_cast<float>(((row[0] * x + row[1] * y) + row[2] * z) + row[3]);
     };
-    return {along(rows[0]), along(rows[1]), along(rows[2])};
+    const Point moved{along(rows[0]), along(rows[1]), along(rows[2])};
+    const Point own{static_cast<float>(x), static_cast<float>(y), 0};
+    too_close =
+        is_close(min_range_after ? moved.x : own.x, min_range_after ? moved.y : own.y, min_range);
+    return {moved.x + shift[0], moved.y + shift[1], moved.z + shift[2]};
   }
 };
 
@@ -129,6 +142,22 @@ PILLARIZE_PORTABLE Real read_as(const std::byte* point, const FieldSource& field
   }
 }
 
+/// tanh from single IEEE operations, since each device's library rounds it differently. Lambert's
+/// continued fraction gives tanh(x / 8) as p / q, and the doubling formula is applied three times.
+PILLARIZE_PORTABLE float portable_tanh(float x) {
+  // From 9.02 on, tanh rounds to 1. NaN fails the test, and stays NaN.
+  const double y = (fabsf(x) > 10 ? copysignf(10, x) : x) * 0.125;
+  const double s = y * y;
+  double p = y * (((s + 378) * s + 17325) * s + 135135);
+  double q = ((28 * s + 3150) * s + 62370) * s + 135135;
+  for (int i = 0; i < 3; ++i) {
+    const double twice = 2 * p * q;
+    q = p * p + q * q;
+    p = twice;
+  }
+  return static_cast<float>(p / q);
+}
+
 /// One of the spec's fields, before any transform.
 PILLARIZE_PORTABLE float read_field(const std::byte* point, const FieldSource& field,
                                     float time_lag, bool aligned) {
@@ -139,13 +168,12 @@ PILLARIZE_PORTABLE float read_field(const std::byte* point, const FieldSource& f
       return static_cast<float>(field.number);
     case FieldSource::Mode::scale:
       return static_cast<float>(read_as<double>(point, field, aligned) * field.number);
+    case FieldSource::Mode::tanh:
+      return portable_tanh(
+          static_cast<float>(read_as<double>(point, field, aligned) * field.number));
     default:
       return read_as<float>(point, field, aligned);
   }
-}
-
-PILLARIZE_PORTABLE bool is_close(float x, float y, float min_range) {
-  return both(fabsf(x) < min_range, fabsf(y) < min_range);
 }
 
 /// Reads points as the contract defines them.
@@ -159,7 +187,7 @@ struct Reader {
     return fields[source.first_field + index];
   }
 
-  /// The coordinates on the grid. `too_close` is judged before the transform.
+  /// The coordinates on the grid, and whether the point is within `min_range`.
   PILLARIZE_PORTABLE Point xyz(const std::byte* point, bool& too_close) const {
     if (source.transform == Source::no_transform) {
       const Point p{coordinate<float>(point, 0), coordinate<float>(point, 1),
@@ -170,8 +198,7 @@ struct Reader {
     const auto x = coordinate<double>(point, 0);
     const auto y = coordinate<double>(point, 1);
     const auto z = coordinate<double>(point, 2);
-    too_close = is_close(static_cast<float>(x), static_cast<float>(y), source.min_range);
-    return transforms[source.transform].apply(x, y, z);
+    return transforms[source.transform].apply(x, y, z, source.min_range, too_close);
   }
 
   /// A field after x, y and z.

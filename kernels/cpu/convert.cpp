@@ -41,7 +41,7 @@ HWY_INLINE void read_column(const Stretch& of, const FieldSource& field, Real* _
 
 HWY_FLATTEN void convert_field(const Stretch& of, const FieldSource& field, float time_lag,
                                float* to) {
-  with_known<Mode::copy, Mode::scale>(field.mode, [&](auto mode) {
+  with_known<Mode::copy, Mode::scale, Mode::tanh>(field.mode, [&](auto mode) {
     read_column(of, field, to, of.pitch, [=](const std::byte* point, FieldSource known) {
       known.mode = mode;
       return read_field(point, known, time_lag, false);
@@ -58,9 +58,9 @@ HWY_INLINE std::uint32_t transform(const Stretch of, const Reader& reader, const
   std::uint32_t close_points = 0;
   for (std::size_t i = 0; i < of.count; ++i) {
     const auto [x, y, z, fourth] = read(i);
-    const Point moved = matrix.apply(x, y, z);
-    const bool close =
-        both(is_close(static_cast<float>(x), static_cast<float>(y), min_range), is_finite(moved));
+    bool close = false;
+    const Point moved = matrix.apply(x, y, z, min_range, close);
+    close = both(close, is_finite(moved));
     out[i] = {close ? NAN : moved.x, moved.y, moved.z, fourth};
     close_points += close ? 1 : 0;
   }

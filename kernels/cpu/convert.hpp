@@ -40,8 +40,8 @@ inline void copy_four(const void* points, std::size_t step, std::size_t count, f
   for (std::size_t i = 0; i < count; ++i) std::memcpy(rows + i * pitch, from + i * step, 16);
 }
 
-/// Converts at most `chunk_points` points. Closeness is judged before a transform, so where there
-/// is one, points that are too close get a NaN for x, and their number is returned.
+/// Converts at most `chunk_points` points. Closeness is judged along with a transform, so where
+/// there is one, points that are too close get a NaN for x, and their number is returned.
 std::uint32_t convert(const Reader& reader, std::uint32_t first, std::uint32_t count,
                       std::uint32_t fields, float* rows);
 

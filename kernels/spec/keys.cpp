@@ -129,8 +129,9 @@ SpecKey::Value value_of(const T& value) {
   }
 }
 
-SpecKey::Value value_of(std::optional<Layout> value) {
-  return value ? name_of(*value) : SpecKey::Value();
+template <typename T>
+SpecKey::Value value_of(const std::optional<T>& value) {
+  return value ? value_of(*value) : SpecKey::Value();
 }
 
 template <typename Number, std::size_t count>
@@ -228,6 +229,22 @@ constexpr std::array keys{
         "keep_points", Form::name, "Which points survive max_points: first or random"),
     optional_key<&Spec::seed, &ResolvedSpec::seed>("seed", Form::number,
                                                    "Decides which points are the random ones"),
+    optional_key<&Spec::shift, &ResolvedSpec::shift>("shift", Form::numbers,
+                                                     "Added to x,y,z, after any transform"),
+    optional_key<&Spec::tanh, &ResolvedSpec::tanh>("tanh", Form::names,
+                                                   "Fields to pass through tanh, after any scale"),
+    optional_key<&Spec::min_range_after_transform, &ResolvedSpec::min_range_after_transform>(
+        "min_range_after_transform", Form::flag,
+        "Judge min_range and sweep_min_range after the transform"),
+    optional_key<&Spec::centre_z, &ResolvedSpec::centre_z>(
+        "centre_z", Form::number, "The height that dc_z is measured from, in the lowest layer"),
+    optional_key<&Spec::time_field, &ResolvedSpec::time_field>(
+        "time_field", Form::name, "Another name for a cloud's time_lag field"),
+    optional_key<&Spec::default_columns, &ResolvedSpec::default_columns>(
+        "default_columns", Form::names, "The columns of arrays and files that come with no names"),
+    optional_key<&Spec::encoder_channels, &ResolvedSpec::encoder_channels>(
+        "encoder_channels", Form::names,
+        "In the dynamic layout, the channels that an encoder takes"),
 };
 
 }  // namespace
@@ -252,6 +269,12 @@ Spec merge(Spec base, const Spec& changes) {
   if (changes.channels) base.layout.reset();
   for (const Key& each : keys) each.copy(changes, base);
   return base;
+}
+
+Spec for_encoder(Spec spec) {
+  if (spec.layout != Layout::dynamic || !spec.encoder_channels) return spec;
+  const Spec changes{.channels = std::exchange(spec.encoder_channels, {}), .capped = false};
+  return merge(std::move(spec), changes);
 }
 
 Spec ResolvedSpec::to_spec() const {

@@ -102,19 +102,23 @@ std::int64_t resolve_cap(const std::optional<std::int64_t>& cap, std::string_vie
   return applies ? required(cap, key, key == "max_points" ? "32" : "40000") : 0;
 }
 
-void check_fields(const Names& fields) {
-  if (fields.size() > limits::fields) {
-    refuse("fields: there are ", fields.size(), "; the limit is ", limits::fields);
+void check_names(const Names& names, std::string_view key, std::size_t limit) {
+  if (names.size() > limit) refuse(key, ": there are ", names.size(), "; the limit is ", limit);
+  for (const std::string& name : names) {
+    const auto is_odd = [](char c) { return c <= ' ' || c > '~' || c == ',' || c == '='; };
+    if (name.empty() || name.size() > 64 || std::ranges::any_of(name, is_odd)) {
+      refuse(key, ": ", quote(name),
+             " is not a name of 1 to 64 ASCII characters without space, comma or '='");
+    }
   }
+}
+
+void check_fields(const Names& fields) {
+  check_names(fields, "fields", limits::fields);
   if (fields.size() < 3 || !std::ranges::equal(std::span(fields).first(3), axis_names)) {
     refuse("fields: ", quote(join(fields, ",")), " does not start with x,y,z");
   }
   for (const std::string& name : fields) {
-    const auto is_odd = [](char c) { return c <= ' ' || c > '~' || c == ',' || c == '='; };
-    if (name.empty() || name.size() > 64 || std::ranges::any_of(name, is_odd)) {
-      refuse("fields: ", quote(name),
-             " is not a name of 1 to 64 ASCII characters without space, comma or '='");
-    }
     if (std::ranges::count(fields, name) > 1) refuse("fields: ", quote(name), " appears twice");
     // Sensors do have a field named distance, and no named layout has that channel.
     if (name != "distance" && contains(derived_names, name)) {
@@ -204,15 +208,19 @@ void resolve_caps(const Spec& given, ResolvedSpec& spec) {
   if (spec.fixed_shape && spec.packed) refuse("fixed_shape: packed points have no fixed shape");
 }
 
+void check_extra_field(const std::string& name, std::string_view key, const Names& fields) {
+  const auto others = std::span(fields).subspan(3);
+  if (!contains(others, name)) {
+    refuse(key, ": ", quote(name), " is not one of the fields after x, y and z (", join(others),
+           ")");
+  }
+}
+
 FieldValues resolve_values(const std::optional<FieldValues>& values, std::string_view key,
                            const Names& fields) {
   if (!values) return {};
-  const auto others = std::span(fields).subspan(3);
   for (const auto& [name, value] : *values) {
-    if (!contains(others, name)) {
-      refuse(key, ": ", quote(name), " is not one of the fields after x, y and z (", join(others),
-             ")");
-    }
+    check_extra_field(name, key, fields);
     if (!fits_float(value)) refuse(key, ": ", name, "=", value, " is not finite");
   }
   return *values;
@@ -223,6 +231,29 @@ double resolve_distance(const std::optional<double>& distance, std::string_view 
     refuse(key, ": ", *distance, " is not a finite distance of 0 or more");
   }
   return distance.value_or(0);
+}
+
+/// The keys that training configs set, to match their data loaders and encoders.
+void resolve_training_keys(const Spec& given, ResolvedSpec& spec) {
+  spec.shift = given.shift.value_or(spec.shift);
+  if (!std::ranges::all_of(spec.shift, fits_float)) {
+    refuse("shift: ", join(spec.shift, ","), " is not finite");
+  }
+  spec.tanh = given.tanh.value_or(Names{});
+  check_names(spec.tanh, "tanh", limits::fields);
+  for (const std::string& name : spec.tanh) check_extra_field(name, "tanh", spec.fields);
+  if (contains(spec.tanh, "time_lag")) refuse("tanh: it cannot be applied to time_lag");
+  spec.min_range_after_transform = given.min_range_after_transform.value_or(false);
+  spec.centre_z = given.centre_z;
+  if (!fits_float(spec.centre_z.value_or(0)))
+    refuse("centre_z: ", *spec.centre_z, " is not finite");
+  spec.time_field = given.time_field.value_or(spec.time_field);
+  check_names({spec.time_field}, "time_field", 1);
+  spec.default_columns = given.default_columns.value_or(Names{});
+  check_names(spec.default_columns, "default_columns", limits::fields);
+  if (spec.layout == Layout::dynamic)
+    spec.encoder_channels = given.encoder_channels.value_or(Names{});
+  check_names(spec.encoder_channels, "encoder_channels", limits::channels);
 }
 
 }  // namespace
@@ -240,6 +271,7 @@ ResolvedSpec resolve(const Spec& spec) {
   resolved.min_range = resolve_distance(given.min_range, "min_range");
   resolved.sweep_min_range = resolve_distance(given.sweep_min_range, "sweep_min_range");
   resolved.clip_z = given.clip_z.value_or(true);
+  resolve_training_keys(given, resolved);
   return resolved;
 }
 

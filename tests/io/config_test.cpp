@@ -84,11 +84,12 @@ DATA_PROCESSOR:
 )");
   }
 
-  Config load(const std::string& vfe, const std::string& data = "", Phase phase = Phase::test) {
+  Config load(const std::string& vfe, const std::string& data = "",
+              const ConfigOptions& options = {}) {
     return load_config(write("tools/cfgs/models/model.yaml",
                              "DATA_CONFIG:\n  _BASE_CONFIG_: cfgs/sets/set.yaml\n  " + data +
                                  "\nMODEL: {NAME: Net, VFE: " + vfe + "}"),
-                       phase);
+                       options);
   }
 };
 
@@ -100,9 +101,10 @@ TEST_F(OpenPcdet, TakesTestTimeSettingsUnlessAsked) {
                              .max_pillars = 200,
                              .fields = {{"x", "y", "z", "intensity", "time_lag"}},
                              .layout = Layout::mean,
-                             .sweep_min_range = 1}));
+                             .sweep_min_range = 1,
+                             .time_field = "timestamp"}));
   EXPECT_THAT(test.notes, ElementsAre(HasSubstr("10 sweeps")));
-  const Config train = load("{NAME: MeanVFE}", "", Phase::train);
+  const Config train = load("{NAME: MeanVFE}", "", {Phase::train});
   EXPECT_EQ(train.spec.max_pillars, 100);
   EXPECT_THAT(train.notes, AllOf(Contains(HasSubstr("shuffles")), Contains(HasSubstr("augments"))));
   EXPECT_EQ(load_config(folder / "tools/cfgs/sets/set.yaml").spec.layout, Layout::raw);
@@ -115,9 +117,9 @@ TEST_F(OpenPcdet, MergesMapsAndReplacesLists) {
   DATA_PROCESSOR:
     - NAME: sample_points
     - {<<: *shared, NAME: transform_points_to_voxels, MAX_NUMBER_OF_VOXELS: 5, MAX_NUMBER_OF_VOXELS: 9})",
-           Phase::train);
+           {Phase::train});
   EXPECT_THAT(*config.spec.fields, ElementsAre("x", "y", "z"));
-  EXPECT_THAT(config.columns, ElementsAre("x", "y", "z", "intensity", "time"));
+  EXPECT_THAT(*config.spec.default_columns, ElementsAre("x", "y", "z", "intensity", "timestamp"));
   EXPECT_EQ(config.spec.max_points, 3);
   EXPECT_EQ(config.spec.max_pillars, 9);
   EXPECT_THAT(config.notes,
@@ -134,7 +136,33 @@ TEST_F(OpenPcdet, FollowsTheEncodersSettings) {
   EXPECT_EQ(pillars.layout, Layout::dynamic);
   EXPECT_FALSE(pillars.clip_z);
   EXPECT_THAT(pillars.grid_size, ElementsAre(800, 800, 1));
+  EXPECT_EQ(join(pillars.encoder_channels, ","), "dc_x,dc_y,dc_z,x,y,z,intensity,time_lag");
+  EXPECT_EQ(pillars.centre_z, -4.9);
   EXPECT_THAT(resolve(load("{NAME: DynMeanVFE}").spec).grid_size, ElementsAre(800, 800, 40));
+}
+
+TEST_F(OpenPcdet, AsksAboutStepsThatChangeValues) {
+  const auto spec = [&](const std::string& data, LoaderSteps choice) {
+    return resolve(load("{NAME: MeanVFE}", data, {.loader_steps = choice}).spec);
+  };
+  const ResolvedSpec plain = spec("", LoaderSteps::unstated);
+  for (const std::string data : {"SHIFT_COOR: [0, 0, 1.5]", "POINTS_TANH_DIM: [3]"}) {
+    EXPECT_THAT(refusal([&] { spec(data, LoaderSteps::unstated); }),
+                AllOf(HasSubstr("loader_steps"), HasSubstr("'apply'"), HasSubstr("'done'")));
+    EXPECT_EQ(spec(data, LoaderSteps::done), plain);
+  }
+  EXPECT_EQ(spec("SHIFT_COOR: [0, 0, 0]", LoaderSteps::unstated), plain);
+  EXPECT_THAT(spec("SHIFT_COOR: [0, 0, 1.5]", LoaderSteps::apply).shift, ElementsAre(0, 0, 1.5));
+  EXPECT_THAT(spec("DATASET: WaymoDataset", LoaderSteps::apply).tanh, ElementsAre("intensity"));
+  EXPECT_EQ(spec("DATASET: PandasetDataset", LoaderSteps::apply).scale.at("intensity"), 1.0 / 255);
+}
+
+TEST_F(OpenPcdet, NamesWhatItDoesNotKnow) {
+  for (const std::string data : {"DATASET: Odd", "Odd: 1", "POINT_FEATURE_ENCODING: {Odd: 1}",
+                                 "SEQUENCE_CONFIG: {ENABLED: True, Odd: 1}"}) {
+    EXPECT_THAT(load("{NAME: MeanVFE}", data).notes, Contains(HasSubstr("'Odd'"))) << data;
+  }
+  EXPECT_THAT(load("{NAME: PillarVFE, Odd: 1}").notes, Contains(HasSubstr("'Odd' in VFE")));
 }
 
 TEST_F(OpenPcdet, RefusesWhatItCannotReproduce) {
@@ -177,7 +205,8 @@ TEST(RealConfigs, GiveThePresets) {
   SKIP_WITHOUT_DATA();
   const auto configs = test::data_folder() / "configs";
   const auto check = [&](const std::string& file, const Spec& expected, const std::string& note) {
-    const Config config = load_config(configs / file);
+    const Config config = load_config(configs / file, {.loader_steps = LoaderSteps::apply});
+    EXPECT_THAT(config.notes, Not(Contains(HasSubstr("not know")))) << file;
     EXPECT_EQ(resolve(config.spec), resolve(expected)) << file;
     EXPECT_THAT(config.notes, Contains(HasSubstr(note))) << file;
   };
@@ -187,12 +216,21 @@ TEST(RealConfigs, GiveThePresets) {
   check(cfgs + "kitti_models/second.yaml", {.preset = "kitti-voxel", .layout = Layout::mean},
         "camera");
   check(cfgs + "dataset_configs/kitti_dataset.yaml", {.preset = "kitti-voxel"}, "camera");
-  check(cfgs + "waymo_models/pointpillar_1x.yaml", {.preset = "waymo", .layout = Layout::openpcdet},
-        "tanh");
+  check(cfgs + "waymo_models/pointpillar_1x.yaml",
+        {.preset = "waymo", .layout = Layout::openpcdet, .tanh = {{"intensity"}}}, "shuffles");
   check(cfgs + "nuscenes_models/cbgs_pp_multihead.yaml",
-        {.preset = "nuscenes", .max_pillars = 30'000, .layout = Layout::openpcdet}, "shuffles");
+        {.preset = "nuscenes",
+         .max_pillars = 30'000,
+         .layout = Layout::openpcdet,
+         .time_field = "timestamp"},
+        "shuffles");
   check(cfgs + "nuscenes_models/cbgs_dyn_pp_centerpoint.yaml",
-        {.preset = "nuscenes", .layout = Layout::dynamic, .clip_z = false}, "sweeps");
+        {.preset = "nuscenes",
+         .layout = Layout::dynamic,
+         .clip_z = false,
+         .time_field = "timestamp",
+         .encoder_channels = resolve({.preset = "nuscenes", .layout = Layout::openpcdet}).channels},
+        "sweeps");
   check("autoware/centerpoint_ml_package.param.yaml",
         {.preset = "autoware", .layout = Layout::pointpillars}, "shuffles");
   EXPECT_THAT(refusal([&] { load_config(configs / "autoware/centerpoint_common.param.yaml"); }),

@@ -42,7 +42,19 @@ TEST(Codec, EveryKeyOfASpecTravels) {
                   .fill = FieldValues{{"b", 2}},
                   .min_range = 0,
                   .sweep_min_range = 1.5,
-                  .clip_z = false};
+                  .clip_z = false,
+                  .packed = true,
+                  .capped = false,
+                  .keep_pillars = KeepPillars::front,
+                  .keep_points = KeepPoints::random,
+                  .seed = 3,
+                  .shift = {{0, 0, 1.5}},
+                  .tanh = {{"a"}},
+                  .min_range_after_transform = true,
+                  .centre_z = -1,
+                  .time_field = "t",
+                  .default_columns = {{"z", "x"}},
+                  .encoder_channels = {{"dc_x"}}};
   for (const SpecKey& key : spec_keys()) {
     EXPECT_TRUE(key.get(spec)) << key.name;
     EXPECT_NE(v1::Spec::descriptor()->FindFieldByName(std::string(key.name)), nullptr) << key.name;

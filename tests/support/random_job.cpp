@@ -96,11 +96,14 @@ Spec draw_spec(Dice& dice, bool for_encoder) {
     const std::string& name = spec.fields->emplace_back("f" + std::to_string(extra));
     if (dice.one_in(6)) (*spec.scale)[name] = dice.pick({1 / 255.0, -3.0, 1e5});
     if (dice.one_in(6)) (*spec.fill)[name] = dice.between(-1, 1);
+    if (dice.one_in(10)) spec.tanh = {{name}};
   }
   if (dice.one_in(3)) spec.fields->emplace_back("time_lag");
   draw_output(dice, for_encoder, spec);
   if (dice.one_in(4)) spec.min_range = 0.7;
   if (dice.one_in(4)) spec.sweep_min_range = 1.5;
+  if (dice.one_in(8)) spec.shift = {{0.1, 0, -0.3}};
+  spec.min_range_after_transform = dice.one_in(4);
   spec.clip_z = !dice.one_in(6);
   return spec;
 }

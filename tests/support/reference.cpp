@@ -77,6 +77,7 @@ Values read_point(const ResolvedSpec& spec, const Cloud& cloud, std::size_t i, b
     long double value =
         field == cloud.fields.end() ? cloud.time_lag : read_value(at + field->offset, field->type);
     if (spec.scale.contains(name)) value = static_cast<double>(value) * spec.scale.at(name);
+    if (std::ranges::count(spec.tanh, name) > 0) value = tanhl(static_cast<float>(value));
     if (f < 3) xyz[f] = static_cast<double>(value);
     point.push_back(static_cast<float>(value));
   }
@@ -84,10 +85,17 @@ Values read_point(const ResolvedSpec& spec, const Cloud& cloud, std::size_t i, b
   const auto is_within = [&](double range) {
     return std::max(std::abs(point[0]), std::abs(point[1])) < static_cast<float>(range);
   };
-  too_close = is_within(spec.min_range) || (cloud.time_lag != 0 && is_within(spec.sweep_min_range));
+  const auto is_close = [&] {
+    return is_within(spec.min_range) || (cloud.time_lag != 0 && is_within(spec.sweep_min_range));
+  };
+  too_close = is_close();
   for (std::size_t axis = 0; cloud.transform && axis < 3; ++axis) {
     const double* r = &(*cloud.transform)[4 * axis];
     point[axis] = static_cast<float>(((r[0] * xyz[0] + r[1] * xyz[1]) + r[2] * xyz[2]) + r[3]);
+  }
+  if (spec.min_range_after_transform) too_close = is_close();
+  for (std::size_t axis = 0; spec.shift != decltype(spec.shift){} && axis < 3; ++axis) {
+    point[axis] += static_cast<float>(spec.shift[axis]);
   }
   return point;
 }

@@ -21,9 +21,6 @@ Exit run_config(const SpecOptions& options) {
                            name_of(voxels.type)));
     print_line(fmt::format("# channel order: {}", fmt::join(spec.channels, ", ")));
   }
-  if (const auto& columns = settings.reading.columns.assumed; !columns.empty()) {
-    print_line(fmt::format("# the data set's arrays need --columns {}", fmt::join(columns, ",")));
-  }
   fmt::print("{}", io::to_yaml(spec));
   return Exit::done;
 }

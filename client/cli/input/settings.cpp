@@ -40,11 +40,14 @@ Settings settle(const SpecOptions& options) try {
     throw UsageError("give a spec: --preset (" + join(preset_names()) +
                      "), --config FILE, or --range, --voxel-size and the other keys");
   }
-  io::Config config;
+  io::Config config{.spec = options.keys};
   if (!options.config.empty()) {
-    config = io::load_config(options.config, options.train ? io::Phase::train : io::Phase::test);
+    config = io::load_config(options.config,
+                             {.phase = options.train ? io::Phase::train : io::Phase::test,
+                              .loader_steps = io::parse_loader_steps(options.loader_steps),
+                              .keys = options.keys});
   }
-  const Spec spec = merge(config.spec, options.keys);
+  const Spec& spec = config.spec;
 
   Settings settings{
       .spec = options.config.empty() ? resolve(spec)
@@ -52,7 +55,6 @@ Settings settle(const SpecOptions& options) try {
       .reading = settle_reading(options),
       .top_intensity = config.top_intensity ? config.top_intensity : top_intensity(spec.preset)};
   settings.reading.columns.spec = settings.spec;
-  settings.reading.columns.assumed = config.columns;
   for (const std::string& note : config.notes) print_note(note);
   return settings;
 } catch (const InvalidArgument& error) {

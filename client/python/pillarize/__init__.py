@@ -10,6 +10,7 @@ from .aio import AsyncClient
 from .canvas import scatter
 from .client import Client, Reply, ServerInfo, Timings, Tls
 from .clouds import Cloud, Frame
+from .configs import load_config
 from .errors import (
     ConfigWarning,
     DeadlineExceeded,
@@ -23,7 +24,7 @@ from .errors import (
     Unavailable,
     UsedAfterFork,
 )
-from .files import load_config, load_result, read_scan, sample_scan, save_result
+from .files import load_result, read_scan, sample_scan, save_result
 from .mmdet3d import from_mmdet3d
 from .result import Result, Stats
 from .spec import Spec, preset_names

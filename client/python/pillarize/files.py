@@ -13,28 +13,14 @@ from numpy.typing import NDArray
 from . import _native
 from ._frameworks import framework_of
 from .clouds import Cloud
-from .errors import ConfigWarning, InvalidArgument
+from .errors import InvalidArgument
 from .result import Result, members
-from .spec import Spec, SpecKeys, from_texts, to_names, to_texts
+from .spec import Spec, from_texts, to_names
 
 if TYPE_CHECKING:
-    from typing_extensions import Unpack
+    pass
 
 Path = str | os.PathLike[str]
-
-
-def load_config(path: Path, /, *, training: bool = False, **keys: Unpack[SpecKeys]) -> Spec:
-    """The spec of our own YAML, OpenPCDet's or Autoware's, with `keys` changed.
-
-    The caps are those for testing, unless `training`. Each step of the original loader that is not
-    reproduced gives a ConfigWarning.
-    """
-    stated, columns, notes = _native.load_config(path, training)
-    for note in notes:
-        warnings.warn(note, ConfigWarning, stacklevel=2)
-    given = keys.pop("columns", None)
-    texts = stated.merge(_native.Spec(to_texts(keys))).texts()
-    return from_texts(texts, columns if given is None else given)
 
 
 def read_scan(

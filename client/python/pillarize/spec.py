@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,17 @@ from .errors import InvalidArgument
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+
+#: The epsilon of every stock encoder's BatchNorms.
+STOCK_EPSILON = 1e-3
+
+
+class Trained(NamedTuple):
+    """What a training config says of its encoder that the weights do not record."""
+
+    pooling: str = "max"
+    epsilon: float = STOCK_EPSILON
 
 
 class SpecKeys(TypedDict, total=False):
@@ -40,6 +51,13 @@ class SpecKeys(TypedDict, total=False):
     keep_pillars: str | None
     keep_points: str | None
     seed: int | None
+    shift: ArrayLike | None
+    tanh: Sequence[str] | None
+    min_range_after_transform: bool | None
+    centre_z: float | None
+    time_field: str | None
+    default_columns: Sequence[str] | None
+    encoder_channels: Sequence[str] | None
     columns: Sequence[str] | None
 
 
@@ -47,7 +65,8 @@ class Spec:
     """A preset or another spec with some keys changed, or keys alone. It is checked when made.
 
     The attributes are the completed values. `columns` names the columns of plain arrays. It
-    describes the input, so it is neither stored with results nor compared.
+    describes the input, so it is not stored with results. Comparisons ignore it, and the keys that
+    only name columns or an encoder's channels.
     """
 
     range: tuple[float, float, float, float, float, float]
@@ -71,13 +90,22 @@ class Spec:
     keep_pillars: str
     keep_points: str
     seed: int
+    shift: tuple[float, float, float]
+    tanh: tuple[str, ...]
+    min_range_after_transform: bool
+    centre_z: float | None
+    time_field: str
+    default_columns: tuple[str, ...]
+    encoder_channels: tuple[str, ...]
     columns: tuple[str, ...]
     _stated: _native.Spec
+    _trained = Trained()
 
     def __init__(self, base: str | Spec | None = None, /, **keys: Unpack[SpecKeys]) -> None:
         columns = keys.pop("columns", None)
         if isinstance(base, Spec):
             stated = base._stated
+            vars(self)["_trained"] = base._trained
             columns = base.columns if columns is None else columns
         elif base is None or isinstance(base, str):
             stated = _native.Spec({} if base is None else {"preset": base})
@@ -94,13 +122,17 @@ class Spec:
         raise AttributeError(f"a Spec cannot be changed: make another with Spec(spec, {name}=...)")
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Spec) and self.to_yaml() == other.to_yaml()
+        return isinstance(other, Spec) and self._compared() == other._compared()
 
     def __hash__(self) -> int:
-        return hash(self.to_yaml())
+        return hash(self._compared())
+
+    def _compared(self) -> str:
+        unnamed = {"time_field": "time_lag", "default_columns": "", "encoder_channels": ""}
+        return self._stated.merge(_native.Spec(unnamed)).resolved_yaml()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return from_texts, (self._stated.texts(), self.columns)
+        return from_texts, (self._stated.texts(), self.columns), {"_trained": self._trained}
 
     def __repr__(self) -> str:
         keys = {**self._stated.texts(), "columns": self.columns}

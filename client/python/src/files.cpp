@@ -6,7 +6,6 @@
 
 #include "arrays.hpp"
 #include "pillarize/io/cloud_file.hpp"
-#include "pillarize/io/config.hpp"
 #include "pillarize/io/npz.hpp"
 #include "pillarize/io/scene.hpp"
 
@@ -15,11 +14,6 @@ namespace {
 
 using Names = std::vector<std::string>;
 using Path = std::filesystem::path;
-
-nb::tuple load_config(const Path& path, bool training) {
-  const io::Config config = io::load_config(path, training ? io::Phase::train : io::Phase::test);
-  return nb::make_tuple(config.spec, config.columns, config.notes);
-}
 
 nb::bytes to_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
 
@@ -73,7 +67,6 @@ nb::object street_scene(std::uint64_t seed, std::size_t points) {
 }  // namespace
 
 void bind_files(nb::module_& module) {
-  module.def("load_config", load_config);
   module.def("read_scan", read_scan, nb::arg("path"), nb::arg("contents").none(), nb::arg("given"),
              nb::arg("assumed"), nb::arg("spec"));
   module.def("write_result", write_result);

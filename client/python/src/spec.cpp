@@ -1,5 +1,6 @@
 #include "pillarize/spec.hpp"
 
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -41,6 +42,13 @@ nb::dict resolved_values(const Spec& stated) {
   return values;
 }
 
+nb::tuple load_config(const std::filesystem::path& path, bool training,
+                      std::string_view loader_steps, const Spec& keys) {
+  const io::Config config = io::load_config(path, {training ? io::Phase::train : io::Phase::test,
+                                                   io::parse_loader_steps(loader_steps), keys});
+  return nb::make_tuple(config.spec, config.notes);
+}
+
 }  // namespace
 
 void bind_spec(nb::module_& module) {
@@ -48,8 +56,13 @@ void bind_spec(nb::module_& module) {
       .def("__init__", [](Spec* self, const Texts& texts) { new (self) Spec(from_texts(texts)); })
       .def("texts", to_texts)
       .def("merge", merge)
+      .def("for_encoder", for_encoder)
       .def("resolved_values", resolved_values)
       .def("resolved_yaml", [](const Spec& spec) { return io::to_yaml(resolve(spec)); });
+  module.def("load_config", load_config);
+  module.def("should_apply", [](const std::vector<std::string>& steps, std::string_view choice) {
+    return io::should_apply(steps, io::parse_loader_steps(choice));
+  });
   module.def("parse_spec", io::parse_spec);
   module.def("axis_cells", [](double min, double max, double size) {
     return axis_cells(min, max, size).rounded;

@@ -71,7 +71,7 @@ Cloud parse_cloud(const Bytes& file, const std::filesystem::path& path, const Co
       if (warn) warn(path.string() + ": " + doubt);
     };
     ResolvedSpec spec = columns.spec.value_or(ResolvedSpec{});
-    if (!columns.assumed.empty()) spec.fields = columns.assumed;
+    if (!columns.assumed.empty()) spec = {.fields = columns.assumed, .fill = spec.fill};
     if (has_suffix(path, ".pcd.bin")) spec = {.fields = nuscenes_columns};
     const CloudFile source{file, columns.given, spec, warn_by_name, allocator};
     Cloud cloud = format_of(path)->read(source);

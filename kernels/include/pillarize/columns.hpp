@@ -14,17 +14,18 @@
 // request.
 namespace pillarize {
 
-/// How many columns a cloud without names may have, the likeliest first: one for each of the spec's
-/// fields, or fewer if `fill` covers the rest.
+/// How many columns a cloud without names may have, the likeliest first: the spec's
+/// `default_columns`, or else one for each of its fields, or fewer if `fill` covers the rest.
 std::vector<std::size_t> unnamed_widths(const ResolvedSpec& spec);
 
-/// The names of `count` columns that have none: the spec's first fields. Throws InvalidArgument if
-/// they are too many or too few, or if the spec has `time_lag`.
+/// The names of `count` columns that have none: the spec's `default_columns` if they are as many,
+/// or else its first fields. Throws InvalidArgument if neither fit, or if the fields have
+/// `time_lag`.
 std::span<const std::string> unnamed_columns(const ResolvedSpec& spec, std::size_t count);
 
 /// The cloud's field for one of the spec's: that of the same name, or else one that the spec does
-/// not name and that differs only in case or by CloudCompare's "scalar_" prefix. Throws
-/// InvalidArgument if several match equally well.
+/// not name and that differs only in case or by CloudCompare's "scalar_" prefix. `time_lag` may
+/// also go by the spec's `time_field`. Throws InvalidArgument if several match equally well.
 std::optional<Field> find_field(const ResolvedSpec& spec, std::span<const Field> fields,
                                 std::string_view name);
 

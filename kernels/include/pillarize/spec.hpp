@@ -50,6 +50,13 @@ struct Spec {
   std::optional<KeepPillars> keep_pillars{};
   std::optional<KeepPoints> keep_points{};
   std::optional<std::int64_t> seed{};
+  std::optional<std::array<double, 3>> shift{};
+  std::optional<std::vector<std::string>> tanh{};
+  std::optional<bool> min_range_after_transform{};
+  std::optional<double> centre_z{};
+  std::optional<std::string> time_field{};
+  std::optional<std::vector<std::string>> default_columns{};
+  std::optional<std::vector<std::string>> encoder_channels{};
 
   bool operator==(const Spec&) const = default;
 };
@@ -80,6 +87,14 @@ struct ResolvedSpec {
   KeepPillars keep_pillars = KeepPillars::first;
   KeepPoints keep_points = KeepPoints::first;
   std::int64_t seed = 0;
+  std::array<double, 3> shift{};
+  std::vector<std::string> tanh;
+  bool min_range_after_transform = false;
+  /// Unset for the middle of the lowest cell.
+  std::optional<double> centre_z;
+  std::string time_field = "time_lag";
+  std::vector<std::string> default_columns;
+  std::vector<std::string> encoder_channels;
 
   /// A spec that names no preset and resolves to this one: the form to store or to send.
   [[nodiscard]] Spec to_spec() const;
@@ -92,6 +107,10 @@ ResolvedSpec resolve(const Spec& spec);
 /// `base` with every key that `changes` sets. A new range or voxel size drops the base's
 /// `grid_size`, and `layout` and `channels` replace each other.
 Spec merge(Spec base, const Spec& changes);
+
+/// The spec to run an encoder with. One of the dynamic layout becomes uncapped, with its
+/// `encoder_channels` as the channels. Any other is returned as it is.
+Spec for_encoder(Spec spec);
 
 std::vector<std::string> preset_names();
 

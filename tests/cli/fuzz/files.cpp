@@ -50,7 +50,8 @@ void bin(const io::Bytes& file) {
 
 void config(const io::Bytes& file) {
   for (const io::Phase phase : {io::Phase::test, io::Phase::train}) {
-    const ResolvedSpec spec = resolve(io::parse_config(file.text(), "model.yaml", phase).spec);
+    const ResolvedSpec spec =
+        resolve(io::parse_config(file.text(), "model.yaml", {phase, io::LoaderSteps::apply}).spec);
     try {
       require(resolve(io::parse_spec(io::to_yaml(spec.to_spec()))) == spec);
     } catch (const InvalidArgument&) {

@@ -22,7 +22,6 @@ std::string Outcome::json_line() const {
 
 std::string source_line(const Reading& reading) {
   return to_line({{"columns", reading.columns.given},
-                  {"assumed_columns", reading.columns.assumed},
                   {"transform", reading.transform ? Json(*reading.transform) : Json()}}) +
          '\n';
 }
