@@ -35,3 +35,25 @@ if(TARGET yaml-cpp::yaml-cpp)
 endif()
 target_link_libraries(pillarize_io
   PUBLIC pillarize::kernels PRIVATE ${yaml_target} ${ISAL_LIBRARY} ${LZF_LIBRARY})
+
+# A target of its own, since loading Protobuf would slow the start of programs that read no weights.
+# Current Protobuf must be found by its own config, which knows of Abseil. Debian's has none.
+find_package(Protobuf CONFIG QUIET GLOBAL)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED GLOBAL)
+endif()
+find_package(ONNX CONFIG REQUIRED GLOBAL)
+find_package(nlohmann_json REQUIRED GLOBAL)
+pillarize_library(weights
+  src/weights/onnx.cpp
+  src/weights/onnx_axes.cpp
+  src/weights/onnx_constants.cpp
+  src/weights/safetensors.cpp
+  src/weights/state_dict.cpp
+  src/weights/weights.cpp)
+# ONNX's targets gained their namespace in 1.18.
+target_link_libraries(pillarize_weights PUBLIC pillarize::io PRIVATE
+  $<IF:$<TARGET_EXISTS:ONNX::onnx_proto>,ONNX::onnx_proto,onnx_proto> protobuf::libprotobuf
+  $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+# These run once, on a few thousand numbers.
+target_compile_options(pillarize_weights PRIVATE -Os)

@@ -9,10 +9,15 @@ endif()
 find_package(nanobind 3.1 CONFIG REQUIRED)
 
 nanobind_add_module(pillarize_python NOMINSIZE NB_SUPPRESS_WARNINGS
-  src/arrays.cpp src/files.cpp src/module.cpp src/spec.cpp
-  src/sweeps.cpp src/voxelizer.cpp)
+  src/arrays.cpp
+  src/encoder.cpp
+  src/files.cpp
+  src/module.cpp
+  src/spec.cpp
+  src/sweeps.cpp
+  src/voxelizer.cpp)
 pillarize_target(pillarize_python)
-target_link_libraries(pillarize_python PRIVATE pillarize::kernels pillarize::io)
+target_link_libraries(pillarize_python PRIVATE pillarize::kernels pillarize::weights)
 target_compile_definitions(pillarize_python PRIVATE PILLARIZE_PYTHON_VERSION="${PROJECT_VERSION}")
 if(TARGET pillarize::client)
   target_sources(pillarize_python PRIVATE src/client.cpp)

@@ -22,9 +22,9 @@ def test_presets_are_the_oracles():
     assert sorted(pillarize.preset_names()) == sorted(oracle.PRESETS)
     for name, expected in oracle.PRESETS.items():
         spec = Spec(name)
-        assert (
-            oracle.Spec(spec.range, spec.voxel_size, spec.max_points, spec.max_pillars) == expected
-        )
+        caps = spec.max_points, spec.max_pillars
+        found = oracle.Spec(spec.range, spec.voxel_size, *caps, keep_pillars=spec.keep_pillars)
+        assert found == expected
         assert spec.grid_size == tuple(expected.grid_size)
 
 

@@ -11,6 +11,7 @@ from .canvas import scatter
 from .client import Client, Reply, ServerInfo, Timings, Tls
 from .clouds import Cloud, Frame
 from .configs import load_config
+from .encoder import Encoder, load_encoder
 from .errors import (
     ConfigWarning,
     DeadlineExceeded,
@@ -40,6 +41,7 @@ __all__ = [
     "DeviceError",
     "DeviceLost",
     "DeviceUnavailable",
+    "Encoder",
     "Error",
     "Frame",
     "InvalidArgument",
@@ -60,6 +62,7 @@ __all__ = [
     "describe_device",
     "from_mmdet3d",
     "load_config",
+    "load_encoder",
     "load_result",
     "make_pose",
     "preset_names",

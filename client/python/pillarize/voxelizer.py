@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from . import _cuda, _native
 from .clouds import view_batch
-from .errors import SPAWN_REMEDY, DeviceUnavailable
+from .encoder import Encoder, load_encoder, spec_for
+from .errors import SPAWN_REMEDY, DeviceUnavailable, InvalidArgument
 from .result import Result, members
 from .spec import Spec, SpecKeys, to_names
 
@@ -23,6 +24,9 @@ class Voxelizer:
     `base` and the keywords make the spec, as in Spec(). The work runs where the points are, unless
     `device` is "cpu", "cuda", "cuda:N" or "auto". With `threads` above 1, the CPU shares out the
     frames of a batch. Any number of threads may call one voxelizer, and run side by side.
+
+    With an `encoder`, which is anything that load_encoder() takes, results have `features` in place
+    of `voxels`. `canvas` adds the dense pseudo-image, in the order that `channels_last` says.
     """
 
     def __init__(
@@ -32,9 +36,19 @@ class Voxelizer:
         *,
         device: Any = None,
         threads: int = 1,
+        encoder: Any = None,
+        canvas: bool = False,
+        channels_last: bool = False,
         **keys: Unpack[SpecKeys],
     ) -> None:
         self._spec = Spec(base, **keys)
+        self._encoder = None if encoder is None else load_encoder(encoder)
+        self._canvas = canvas
+        self._channels_last = channels_last
+        if self._encoder is not None:
+            self._spec = spec_for(self._encoder, self._spec)
+        elif canvas:
+            raise InvalidArgument("canvas: it needs an encoder; to place features, see scatter()")
         self._asked = None if device is None else str(device)
         self._threads = threads
         # A call takes an engine out and puts it back, so a forked child never finds one locked.
@@ -46,6 +60,10 @@ class Voxelizer:
     @property
     def spec(self) -> Spec:
         return self._spec
+
+    @property
+    def encoder(self) -> Encoder | None:
+        return self._encoder
 
     @property
     def device(self) -> str | None:
@@ -85,7 +103,14 @@ class Voxelizer:
         if device.startswith("cuda"):
             _cuda.refuse_if_inherited()
         try:
-            engine = _native.Voxelizer(self._spec._stated, device, self._threads)
+            engine = _native.Voxelizer(
+                self._spec._stated,
+                device,
+                self._threads,
+                self._encoder and self._encoder._native,
+                self._canvas,
+                self._channels_last,
+            )
         except DeviceUnavailable as error:
             if _native.fork_depth() == 0:
                 raise
@@ -98,11 +123,19 @@ class Voxelizer:
         return engine
 
     def __reduce__(self) -> tuple[Any, ...]:
-        make = functools.partial(Voxelizer, device=self._asked, threads=self._threads)
+        make = functools.partial(
+            Voxelizer,
+            device=self._asked,
+            threads=self._threads,
+            encoder=self._encoder,
+            canvas=self._canvas,
+            channels_last=self._channels_last,
+        )
         return make, (self._spec,)
 
     def __repr__(self) -> str:
-        return f"Voxelizer({self._spec!r}, device={self._device!r})"
+        encoding = f", encoder={self._encoder!r}, canvas={self._canvas}" if self._encoder else ""
+        return f"Voxelizer({self._spec!r}, device={self._device!r}{encoding})"
 
 
 def describe_device(device: str = "auto") -> str:

@@ -14,6 +14,7 @@ namespace nb = nanobind;
 
 void bind_arrays(nb::module_& module);
 void bind_client(nb::module_& module);
+void bind_encoder(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_spec(nb::module_& module);
 void bind_sweeps(nb::module_& module);

@@ -38,6 +38,7 @@ NB_MODULE(_native, module) {
 
   bind_spec(module);
   bind_arrays(module);
+  bind_encoder(module);
   bind_voxelizer(module);
   bind_sweeps(module);
   bind_files(module);

@@ -61,10 +61,14 @@ void bind_voxelizer(nb::module_& module) {
   nb::class_<Voxelizer>(module, "Voxelizer")
       .def(
           "__init__",
-          [](Voxelizer* self, const Spec& spec, std::string_view device, int threads) {
-            new (self) Voxelizer(spec, Device::parse(device), threads);
+          [](Voxelizer* self, const Spec& spec, std::string_view device, int threads,
+             const Encoder* encoder, bool canvas, bool channels_last) {
+            std::optional<Encoding> encoding;
+            if (encoder != nullptr) encoding = {*encoder, canvas, channels_last};
+            new (self) Voxelizer(spec, encoding, Device::parse(device), threads);
           },
-          nb::call_guard<nb::gil_scoped_release>())
+          "spec"_a, "device"_a, "threads"_a, "encoder"_a = nb::none(), "canvas"_a = false,
+          "channels_last"_a = false, nb::call_guard<nb::gil_scoped_release>())
       .def_prop_ro("device", [](const Voxelizer& self) { return self.device().name(); })
       .def("run", voxelize, "frames"_a, "stream"_a, "handover"_a, "make_voxels"_a.none(),
            "make_indices"_a.none(), "compact"_a);
