@@ -68,8 +68,8 @@ class CpuBackend final : public Backend {
  private:
   void group(const Plan& plan, const Batch& batch) {
     const bool with_map = plan.format.point_map;
-    Placement* placements =
-        placements_.reserve(batch.points() + std::size_t{max_lanes} * batch.frames());
+    const std::size_t capacity = batch.points() + std::size_t{max_lanes} * batch.frames();
+    const auto placements = Placements::in(placements_.reserve(3 * capacity), capacity);
     std::uint64_t* keys = keys_.reserve(batch.points());
     std::uint32_t* counts = counts_.reserve(batch.points());
     std::int32_t* map = map_.reserve(with_map ? batch.points() : 0);
@@ -84,7 +84,7 @@ class CpuBackend final : public Backend {
     for_each_frame(batch, [&](ThreadState& state, std::uint32_t frame) {
       const auto [first_source, first] = batch.starts[frame];
       Groups groups{std::span(clouds_).subspan(first_source, batch.sources_of(frame).size()),
-                    placements + first + std::size_t{max_lanes} * frame, keys + first,
+                    placements.part(first + std::size_t{max_lanes} * frame, 0), keys + first,
                     counts + first, with_map ? map + first : nullptr};
       state.grouper.group(plan, batch, frame, converted + converted_starts_[frame], groups);
       frames_[frame] = groups;
@@ -145,7 +145,7 @@ class CpuBackend final : public Backend {
   std::vector<PlainCloud> clouds_;
   std::vector<std::size_t> converted_starts_;
   Scratch<float> converted_;
-  Scratch<Placement> placements_;
+  Scratch<std::uint32_t> placements_;
   Scratch<std::uint64_t> keys_;
   Scratch<std::uint32_t> counts_;
   Scratch<std::int32_t> map_;

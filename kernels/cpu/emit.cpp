@@ -18,36 +18,23 @@
 namespace pillarize::cpu {
 namespace {
 
-/// Finds each point's slot. Padded rows are zeroed a few at a time, just before their first points
-/// arrive, which then find them in the cache.
-class SlotFinder {
+/// Zeroes rows just before their first points arrive, which then find them in the cache.
+class Padder {
  public:
-  SlotFinder(const FrameOutput& frame, std::size_t slot_bytes)
-      : voxels_(frame.voxels),
-        starts_(frame.starts),
-        slot_bytes_(slot_bytes),
-        row_bytes_(frame.plan.format.row_bytes),
-        pillars_(frame.groups.pillars) {}
+  explicit Padder(const FrameOutput& frame)
+      : voxels_(frame.voxels), row_bytes_(frame.plan.format.row_bytes) {}
 
-  std::byte* operator()(Placement to) {
-    if (starts_ != nullptr) return voxels_ + (starts_[to.pillar] + to.slot) * slot_bytes_;
-    if (to.pillar >= zeroed_) [[unlikely]] {
-      const std::uint32_t end =
-          std::min<std::size_t>(to.pillar + 1 + ahead_bytes / row_bytes_, pillars_);
-      std::memset(voxels_ + zeroed_ * row_bytes_, 0, (end - zeroed_) * row_bytes_);
-      zeroed_ = end;
-    }
-    return voxels_ + to.pillar * row_bytes_ + to.slot * slot_bytes_;
+  void operator()(Placements run) {
+    const std::size_t rows = std::size_t{greatest({run.pillars, run.size})} + 1;
+    if (rows <= rows_) return;
+    std::memset(voxels_ + rows_ * row_bytes_, 0, (rows - rows_) * row_bytes_);
+    rows_ = rows;
   }
 
  private:
-  static constexpr std::size_t ahead_bytes = 16 << 10;
-
   std::byte* voxels_;
-  const std::uint32_t* starts_;
-  std::size_t slot_bytes_, row_bytes_;
-  std::uint32_t pillars_;
-  std::uint32_t zeroed_ = 0;
+  std::size_t row_bytes_;
+  std::size_t rows_ = 0;
 };
 
 /// Sets each sum to `update(sum, field)`. Four at a time go through an array, which compilers turn
@@ -121,26 +108,46 @@ const float* find_origins(const FrameOutput& frame, Scratch<float>& scratch) {
 
 /// `decorate(point, pillar, channels)` works out one slot, as float32.
 template <typename Count, typename Decorate>
-[[gnu::flatten]] void write_slots(const FrameOutput& frame, Count channels,
-                                  const Decorate decorate) {
-  const std::size_t half_bytes = channels * sizeof(std::uint16_t);
-  SlotFinder slot_of(frame, frame.half ? half_bytes : channels * sizeof(float));
+void write_slots(const FrameOutput& frame, Count channels, const Decorate decorate) {
+  std::byte* const voxels = frame.voxels;
+  const std::uint32_t* const starts = frame.starts;
+  const std::size_t row_bytes = frame.plan.format.row_bytes;
+  Padder pad(frame);
+  // Calls `write(point, placement, slot)` on a run whose channels take `value_bytes` each.
+  const auto for_each_slot = [&](const PlainCloud& cloud, Placements run, auto value_bytes,
+                                 auto write) {
+    const auto slot_bytes = [=] { return std::size_t{channels} * value_bytes; };
+    if (starts != nullptr) {
+      for_each_point(cloud, run, [=](const float* point, Placement to) mutable {
+        write(point, to, voxels + (starts[to.pillar] + to.slot) * slot_bytes());
+      });
+      return;
+    }
+    pad(run);
+    for_each_point(cloud, run, [=](const float* point, Placement to) mutable {
+      write(point, to, voxels + to.pillar * row_bytes + to.slot * slot_bytes());
+    });
+  };
   Stage floats{};
   std::array<std::uint16_t, stage_floats + max_lanes> halves;
   frame.for_each_run([&](const PlainCloud& cloud, Placements run) {
     if (!frame.half) {
-      for_each_point(cloud, run, [&](const float* point, Placement to) {
-        decorate(point, to.pillar, reinterpret_cast<float*>(slot_of(to)));
-      });
+      for_each_slot(cloud, run, Known<4U>{},
+                    [=](const float* point, Placement to, std::byte* slot) {
+                      decorate(point, to.pillar, reinterpret_cast<float*>(slot));
+                    });
       return;
     }
     for_each_point(cloud, run, [=, next = floats.data()](const float* point, Placement to) mutable {
       decorate(point, to.pillar, next);
       next += channels;
     });
-    to_half(floats.data(), run.size() * channels, halves.data());
-    for (std::size_t i = 0; i < run.size(); ++i)
-      std::memcpy(slot_of(run[i]), &halves[i * channels], half_bytes);
+    to_half(floats.data(), run.size * channels, halves.data());
+    for_each_slot(cloud, run, Known<2U>{},
+                  [=, next = halves.data()](const float*, Placement, std::byte* slot) mutable {
+                    std::memcpy(slot, next, channels * sizeof *next);
+                    next += channels;
+                  });
   });
 }
 

@@ -28,18 +28,19 @@ constexpr std::uint32_t placement_step = 8;
 
 /// Writes up to `placement_step` placements too many.
 void place_in_order(cpu::Groups& groups) {
+  const cpu::Placements all = groups.placements;
   std::uint32_t point = 0;
-  cpu::Placement* next = groups.placements;
   for (std::uint32_t pillar = 0; pillar < groups.pillars; ++pillar) {
     const std::uint32_t count = groups.counts[pillar];
-    for (std::uint32_t first = 0; first < count; first += placement_step) {
-#pragma GCC unroll 8
-      for (std::uint32_t i = 0; i < placement_step; ++i)
-        next[first + i] = {point + first + i, pillar, first + i};
+    for (std::uint32_t slot = 0; slot < count; slot += placement_step) {
+      const cpu::Placements step = all.part(point + slot, placement_step);
+      for (std::uint32_t i = 0; i < placement_step; ++i) step.points[i] = point + slot + i;
+      for (std::uint32_t i = 0; i < placement_step; ++i) step.pillars[i] = pillar;
+      for (std::uint32_t i = 0; i < placement_step; ++i) step.slots[i] = slot + i;
     }
-    next += count;
     point += count;
   }
+  groups.placements.size = point;
 }
 
 using Bytes = std::span<std::byte>;
@@ -71,7 +72,7 @@ void pad_points(const Plan& plan, const cpu::Groups& groups, const float* points
   const std::size_t bytes = cpu::rows_of(format, groups) * format.row_bytes;
   spread_or_run(spread, bytes, [&](std::size_t start, std::size_t size) {
     const DefaultFloatMode mode;
-    thread_local cpu::Scratch<cpu::Placement> placements;
+    thread_local cpu::Scratch<std::uint32_t> placements;
     thread_local cpu::Emitter emitter;
     const std::size_t first = start / format.row_bytes;
     const std::size_t end = (start + size) / format.row_bytes;
@@ -79,14 +80,15 @@ void pad_points(const Plan& plan, const cpu::Groups& groups, const float* points
     const std::uint32_t pillars = std::min<std::size_t>(end, groups.pillars) - first_pillar;
     const std::size_t first_kept = starts[first_pillar];
     const std::uint32_t kept = starts[first_pillar + pillars] - first_kept;
+    const std::size_t capacity = kept + placement_step;
     cpu::PlainCloud cloud{points + first_kept * format.fields, format.fields, 0, kept};
     cpu::Groups part{{&cloud, 1},
-                     placements.reserve(kept + placement_step),
+                     cpu::Placements::in(placements.reserve(3 * capacity), capacity),
                      groups.keys + first_pillar,
                      groups.counts + first_pillar,
                      nullptr,
                      pillars,
-                     {.kept = kept}};
+                     {}};
     place_in_order(part);
     emitter.write_voxels(plan, part, {to.buffers, to.first_row + first}, end - first);
   });
@@ -119,7 +121,7 @@ Result expand(const ResolvedSpec& spec, const Result& compact, const Allocator& 
   for (std::uint32_t frame = 0; frame < extent.frames; ++frame) {
     const Stats& stats = compact.stats[frame];
     const std::uint32_t pillars = std::min<std::int64_t>(stats.pillars_found, format.max_pillars);
-    cpu::Groups groups{{},      nullptr, keys.reserve(pillars), counts.reserve(pillars), nullptr,
+    cpu::Groups groups{{},      {},   keys.reserve(pillars), counts.reserve(pillars), nullptr,
                        pillars, stats};
     read_groups(plan.grid, compact, first_row, groups);
     cpu::write_rows(plan, frame, groups, to);

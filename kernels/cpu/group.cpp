@@ -71,7 +71,7 @@ Caps first_come_caps(const Format& format) {
           format.keep_pillars == KeepPillars::first ? format.max_pillars : none};
 }
 
-/// Leaves `counts` without a cap, and the stats without the counts of overflow.
+/// Leaves `counts` without a cap, and the stats without the counts that depend on the caps.
 template <typename Table>
 void group_frame(const Plan& plan, const Batch& batch, std::uint32_t frame, Table table,
                  float* converted, Groups& groups) {
@@ -103,8 +103,7 @@ void group_frame(const Plan& plan, const Batch& batch, std::uint32_t frame, Tabl
       locate_chunk(plan.grid, *cloud, begin, count, min_range, hits);
       find_runs(plan.grid, hits, runs);
       look_up(hits, table, runs, groups);
-      groups.stats.kept +=
-          place_runs(caps, hits, runs, pillars, groups.placements + groups.stats.kept);
+      place_runs(caps, hits, runs, pillars, groups.placements);
       if (plan.format.point_map)
         map_points(caps, hits, pillars, groups.pillar_of_point + unused_before);
       groups.stats.non_finite += hits.non_finite - marked_close;
@@ -148,16 +147,17 @@ void Grouper::apply_caps(const Plan& plan, std::uint32_t frame_points, Groups& g
 
   const std::uint32_t max_points = format.max_points;
   std::int64_t placed = 0;
-  std::int64_t kept = 0;
+  std::size_t kept = 0;
   for (std::uint32_t& count : std::span(groups.counts, groups.pillars)) {
     placed += count;
     kept += count = std::min(count, max_points);
   }
-  if (stats.kept > kept) overflow_.choose_points(format, groups);
+  if (groups.placements.size > kept) overflow_.choose_points(format, groups);
+  stats.kept = kept;
   const std::int64_t inside =
       stats.points - stats.non_finite - stats.too_close - stats.out_of_range;
   stats.over_max_pillars = inside - placed;
-  stats.over_max_points = placed - kept;
+  stats.over_max_points = placed - stats.kept;
 }
 
 std::size_t Grouper::bytes() const {

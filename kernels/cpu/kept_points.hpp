@@ -12,8 +12,6 @@
 
 namespace pillarize::cpu {
 
-using Placements = std::span<const Placement>;
-
 /// The size of a staging buffer, small enough to stay in L1.
 inline constexpr std::uint32_t stage_floats = 2048;
 using Stage = std::array<float, stage_floats + max_lanes>;
@@ -31,16 +29,14 @@ struct FrameOutput {
   template <typename Visit>
   void for_each_run(const Visit& visit) const {
     const std::size_t longest = stage_floats / std::max(plan.format.fields, plan.format.channels);
-    Placements rest(groups.placements, groups.stats.kept);
+    const std::span points(groups.placements.points, groups.placements.size);
+    std::size_t first = 0;
     for (const PlainCloud& cloud : groups.clouds) {
-      const std::uint32_t end = cloud.first_point + cloud.points;
-      std::size_t count = std::ranges::lower_bound(rest, end, {}, &Placement::point) - rest.begin();
-      while (count > 0) {
-        const std::size_t length = std::min(count, longest);
-        visit(cloud, rest.first(length));
-        rest = rest.subspan(length);
-        count -= length;
-      }
+      const std::size_t end =
+          std::ranges::lower_bound(points, cloud.first_point + cloud.points) - points.begin();
+      for (; first < end; first += longest)
+        visit(cloud, groups.placements.part(first, std::min(end - first, longest)));
+      first = end;
     }
   }
 };
@@ -48,7 +44,8 @@ struct FrameOutput {
 /// Calls `visit(values, placement)` with the fields of each point of a run.
 template <typename Visit>
 [[gnu::flatten]] void for_each_point(const PlainCloud cloud, Placements run, Visit visit) {
-  for (const Placement to : run) visit(cloud.point(to.point - cloud.first_point), to);
+  for (std::size_t i = 0; i < run.size; ++i)
+    visit(cloud.point(run.points[i] - cloud.first_point), run[i]);
 }
 
 }  // namespace pillarize::cpu

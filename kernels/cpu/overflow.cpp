@@ -21,13 +21,17 @@ T last_of_least(std::span<T> values, std::size_t count) {
 /// Keeps the placements for which `update(placement)` is true, without a branch on it.
 template <typename Update>
 void filter(Groups& groups, const Update update) {
-  Placement* next = groups.placements;
-  for (Placement placement : std::span(groups.placements, groups.stats.kept)) {
+  const Placements all = groups.placements;
+  std::size_t next = 0;
+  for (std::size_t i = 0; i < all.size; ++i) {
+    Placement placement = all[i];
     const bool keep = update(placement);
-    *next = placement;
+    all.points[next] = placement.point;
+    all.pillars[next] = placement.pillar;
+    all.slots[next] = placement.slot;
     next += keep ? 1 : 0;
   }
-  groups.stats.kept = next - groups.placements;
+  groups.placements.size = next;
 }
 
 }  // namespace
@@ -65,13 +69,14 @@ void Overflow::choose_pillars(const Plan& plan, std::uint32_t frame_points, Grou
 
 void Overflow::choose_points(const Format& format, Groups& groups) {
   const auto cost_of = [seed = format.seed](Placement to) { return point_cost(to.point, seed); };
-  const std::span placements(groups.placements, groups.stats.kept);
+  const Placements all = groups.placements;
   const std::span starts(per_pillar_.reserve(groups.pillars + 1), groups.pillars + 1);
   starts[0] = 0;
-  for (const Placement to : placements) starts[to.pillar + 1] = to.slot + 1;
+  for (std::size_t i = 0; i < all.size; ++i) starts[all.pillars[i] + 1] = all.slots[i] + 1;
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  std::uint32_t* const costs = costs_.reserve(placements.size());
-  for (const Placement to : placements) costs[starts[to.pillar] + to.slot] = cost_of(to);
+  std::uint32_t* const costs = costs_.reserve(all.size);
+  for (std::size_t i = 0; i < all.size; ++i)
+    costs[starts[all.pillars[i]] + all.slots[i]] = cost_of(all[i]);
 
   // No two points of a frame cost the same, so each limit admits exactly `max_points`.
   std::uint32_t* const limits = starts.data();

@@ -201,8 +201,8 @@ void find_runs_lanes(const Grid& grid, const Hits& hits, Runs& runs) {
   runs.count = found;
 }
 
-std::uint32_t place_runs_lanes(Caps caps, const Hits& hits, const Runs& runs, Hits::Column& pillars,
-                               Placement* placements) {
+void place_runs_lanes(Caps caps, const Hits& hits, const Runs& runs, Hits::Column& pillars,
+                      Placements& placements) {
   const IntTag di;
   const hn::RebindToUnsigned<IntTag> du;
   const Ints lanes = hn::Iota(di, 0);
@@ -212,7 +212,8 @@ std::uint32_t place_runs_lanes(Caps caps, const Hits& hits, const Runs& runs, Hi
   const Ints max_pillars = hn::Set(di, caps.pillars);
   const std::uint32_t count = hits.count;
   std::size_t run = 0;
-  std::size_t kept = 0;
+  const Placements to = placements;
+  std::size_t kept = to.size;
   for (std::uint32_t i = 0; i < count; i += hn::Lanes(di)) {
     // A hit's run is the last one that starts at or before its lane.
     const std::uint32_t bits = runs.start_bits[i / hn::Lanes(di)];
@@ -228,12 +229,23 @@ std::uint32_t place_runs_lanes(Caps caps, const Hits& hits, const Runs& runs, Hi
         FloatTag(),
         hn::And(numbers < hn::Set(di, count), hn::And(slot < max_points, pillar < max_pillars)));
     hn::StoreU(pillar, di, reinterpret_cast<std::int32_t*>(&pillars[i]));
-    hn::StoreInterleaved3(compress(load(&hits.point[i]), keep), compress(pillar, keep),
-                          compress(slot, keep), di,
-                          reinterpret_cast<std::int32_t*>(placements + kept));
+    append(load(&hits.point[i]), keep, to.points + kept);
+    append(pillar, keep, to.pillars + kept);
+    append(slot, keep, to.slots + kept);
     kept += hn::CountTrue(FloatTag(), keep);
   }
-  return kept;
+  placements.size = kept;
+}
+
+std::uint32_t greatest_lanes(std::span<const std::uint32_t> values) {
+  const IntTag di;
+  Ints so_far = hn::Zero(di);
+  std::size_t i = 0;
+  for (; i + hn::Lanes(di) <= values.size(); i += hn::Lanes(di))
+    so_far = hn::Max(so_far, load(&values[i]));
+  std::uint32_t greatest = hn::GetLane(hn::MaxOfLanes(di, so_far));
+  for (; i < values.size(); ++i) greatest = std::max(greatest, values[i]);
+  return greatest;
 }
 
 // Highway's own conversion truncates on instruction sets that have none in hardware.
@@ -289,6 +301,7 @@ namespace pillarize::cpu {
 HWY_EXPORT(locate_lanes);
 HWY_EXPORT(find_runs_lanes);
 HWY_EXPORT(place_runs_lanes);
+HWY_EXPORT(greatest_lanes);
 HWY_EXPORT(to_half_lanes);
 HWY_EXPORT(copy_past_cache_lanes);
 HWY_EXPORT(target_name);
@@ -303,9 +316,13 @@ void find_runs(const Grid& grid, const Hits& hits, Runs& runs) {
   HWY_DYNAMIC_DISPATCH(find_runs_lanes)(grid, hits, runs);
 }
 
-std::uint32_t place_runs(Caps caps, const Hits& hits, const Runs& runs, Hits::Column& pillars,
-                         Placement* placements) {
-  return HWY_DYNAMIC_DISPATCH(place_runs_lanes)(caps, hits, runs, pillars, placements);
+void place_runs(Caps caps, const Hits& hits, const Runs& runs, Hits::Column& pillars,
+                Placements& placements) {
+  HWY_DYNAMIC_DISPATCH(place_runs_lanes)(caps, hits, runs, pillars, placements);
+}
+
+std::uint32_t greatest(std::span<const std::uint32_t> values) {
+  return HWY_DYNAMIC_DISPATCH(greatest_lanes)(values);
 }
 
 void to_half(const float* values, std::size_t count, std::uint16_t* halves) {

@@ -58,10 +58,12 @@ struct Caps {
   std::uint32_t points, pillars;
 };
 
-/// Writes a placement for each hit within the caps, then up to `max_lanes` of garbage.
-/// Returns their number, and leaves every hit's pillar in `pillars`.
-std::uint32_t place_runs(Caps caps, const Hits& hits, const Runs& runs, Hits::Column& pillars,
-                         Placement* placements);
+/// Appends a placement for each hit within the caps, and leaves every hit's pillar in `pillars`.
+void place_runs(Caps caps, const Hits& hits, const Runs& runs, Hits::Column& pillars,
+                Placements& placements);
+
+/// The greatest of some values below 2^31, or 0.
+std::uint32_t greatest(std::span<const std::uint32_t> values);
 
 /// Rounds to float16, saturating. Both arrays must reach to a multiple of `max_lanes`.
 void to_half(const float* values, std::size_t count, std::uint16_t* halves);
