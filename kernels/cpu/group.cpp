@@ -35,7 +35,7 @@ void look_up(const Hits& hits, Table& table, Runs& runs, Groups& groups) {
   std::uint32_t* const counts = groups.counts;
   std::uint32_t found = groups.stats.pillars_found;
   std::uint64_t* const keys = groups.keys;
-  table.find(hits, runs);
+  table.prefetch(hits, runs);
   std::fill_n(counts + found, count, 0);
   for (std::uint32_t run = 0; run < count; ++run) {
     // Whether a run opens a pillar is unpredictable, so there is no branch on it.
@@ -46,10 +46,8 @@ void look_up(const Hits& hits, Table& table, Runs& runs, Groups& groups) {
     found += is_new;
     const std::uint32_t number = known | (found & -is_new);
     held = number;
-    runs.pillar[run] = number - 1;
-  }
-  for (std::uint32_t run = 0; run < count; ++run) {
-    const std::uint32_t pillar = runs.pillar[run];
+    const std::uint32_t pillar = number - 1;
+    runs.pillar[run] = pillar;
     const std::uint32_t slot = counts[pillar];
     counts[pillar] = slot + runs.start[run + 1] - runs.start[run];
     runs.slot[run] = slot;
