@@ -10,6 +10,14 @@ DERIVED = ["dm_x", "dm_y", "dm_z", "dc_x", "dc_y", "dc_z", "distance", "dc_dista
 EXTRA_FIELDS = ["intensity", "time_lag", "elongation", "ring"]
 COUNTS = st.sampled_from([0, 1, 15, 16, 17, 31, 32, 33, 1025]) | st.integers(0, 600)
 RANDOM = st.integers(0, 2**32 - 1).map(np.random.default_rng)
+SELDOM = st.sampled_from([False, False, True])
+POLICIES = st.fixed_dictionaries(
+    {
+        "keep_pillars": st.sampled_from(["first", "nearest", "front"]),
+        "keep_points": st.sampled_from(["first", "random"]),
+        "seed": st.integers(0, 2**32 - 1),
+    }
+)
 
 
 @st.composite
@@ -28,15 +36,20 @@ def grids(draw):
 
 
 @st.composite
-def specs(draw):
+def specs(draw, for_encoder=False):
     keys = draw(grids())
     own_channels = st.lists(st.sampled_from(keys["fields"] + DERIVED), min_size=1, unique=True)
-    layout = draw(st.sampled_from([*LAYOUTS, None]))
+    layout = draw(st.sampled_from([*LAYOUTS[: 4 if for_encoder else None], None]))
     keys |= {"layout": layout} if layout else {"channels": draw(own_channels)}
     if layout == "dynamic":
         keys |= {"max_points": None, "max_pillars": None}
     else:
-        keys |= {"fixed_shape": draw(st.booleans()), "point_map": draw(st.booleans())}
+        keys["packed"] = layout != "mean" and draw(SELDOM)
+        if (for_encoder or keys["packed"] or layout == "mean") and draw(SELDOM):
+            keys["capped"] = False
+        else:
+            keys |= {"fixed_shape": not keys["packed"] and draw(st.booleans()), **draw(POLICIES)}
+        keys["point_map"] = draw(st.booleans())
         keys |= {"dtype": draw(st.sampled_from(["float32", "float16"]))}
     if "intensity" in keys["fields"]:
         keys["scale"] = draw(st.sampled_from([None, {"intensity": 1 / 255}]))
@@ -49,6 +62,18 @@ def specs(draw):
         sweep_min_range=draw(st.sampled_from([0, 1])),
         clip_z=not one_layer or draw(st.booleans()),
     )
+
+
+@st.composite
+def layers(draw, channels):
+    """An encoder's weights and biases."""
+    widths = st.lists(st.integers(1, 40) | st.just(64), min_size=1, max_size=3)
+    random, drawn = draw(RANDOM), []
+    for width in draw(widths):
+        inputs = 2 * len(drawn[-1][1]) if drawn else channels
+        weights = random.normal(0, inputs**-0.5, (width, inputs))
+        drawn.append((np.float32(weights), np.float32(random.normal(0, 1, width))))
+    return drawn
 
 
 @st.composite

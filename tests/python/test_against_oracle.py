@@ -36,6 +36,29 @@ def test_generated_specs_and_batches(device, drawn):
     )
 
 
+@seeded(max_examples=100)
+@given(st.data())
+def test_generated_encoders(device, drawn):
+    spec = drawn.draw(generated.specs(for_encoder=True))
+    frames = drawn.draw(generated.batches(spec))
+    layers = drawn.draw(generated.layers(len(spec.channels)))
+    canvas = spec.grid_size[2] == 1 and drawn.draw(st.booleans())
+    keys = {"canvas": canvas, "channels_last": canvas and drawn.draw(st.booleans())}
+    voxelize = pillarize.Voxelizer(spec, encoder=pillarize.Encoder(layers), device=device, **keys)
+    assert_same(voxelize(frames), expect(spec, frames, layers, **keys))
+
+
+@pytest.mark.parametrize("keep_pillars", ["nearest", "front"])
+def test_a_real_scan_past_both_caps(data, device, keep_pillars):
+    file, base = real_scans.SCANS[0]
+    frame = pillarize.Frame([real_scans.load(data, file, base)])
+    keys = {"max_pillars": 3000, "keep_pillars": keep_pillars, "keep_points": "random", "seed": 5}
+    spec = pillarize.Spec(base, layout="openpcdet", point_map=True, **keys)
+    out = pillarize.Voxelizer(spec, device=device)(frame)
+    assert min(out.stats[0].over_max_pillars, out.stats[0].over_max_points) > 0
+    assert_same(out, expect(spec, [frame]))
+
+
 @seeded(max_examples=150)
 @given(st.data())
 def test_generated_packed_arrays(device, drawn):
