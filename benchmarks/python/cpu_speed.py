@@ -1,9 +1,10 @@
-"""The CPU voxelizer beside spconv's, through Python, with results that the caller owns.
+"""The CPU beside spconv and ONNX Runtime, through Python, with results that the caller owns.
 
-PYTHONPATH=build/python python benchmarks/python/cpu_speed.py [WORD...]
+PYTHONPATH=build/python python benchmarks/python/cpu_speed.py [--avx2] [WORD...]
 """
 
 import argparse
+import ctypes
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 
 import pillarize
 from harness import Times, print_heading, print_row, race, require, same_bytes, scans
+from onnx_encoder import OnnxEncoder
 from peers import Spconv, decorate
 
 # Ours, the peer's and the floor's.
@@ -19,8 +21,8 @@ Row = tuple[Times, Times, Times]
 
 
 def floor(out: pillarize.Result) -> Callable[[Any], None]:
-    """Only reads the points, and clears as many bytes as `voxels` has."""
-    blank = np.empty(out.voxels.nbytes, np.uint8)
+    """Only reads the points, and clears as many bytes as `voxels` or `features` has."""
+    blank = np.empty((out.features if out.voxels is None else out.voxels).nbytes, np.uint8)
 
     def touch(frames: Any) -> None:
         for frame in frames if isinstance(frames, list) else [frames]:
@@ -34,8 +36,8 @@ def typical(voxelize: pillarize.Voxelizer, frames: list[np.ndarray]) -> pillariz
     return sorted(map(voxelize, frames), key=lambda out: len(out.coords))[len(frames) // 2]
 
 
-def raw(name: str, preset: str, seconds: float, shuffled: bool = False) -> Row:
-    spec = pillarize.Spec(preset, columns=pillarize.Spec(preset).fields)
+def raw(name: str, preset: str, seconds: float, shuffled: bool = False, **keys: Any) -> Row:
+    spec = pillarize.Spec(preset, columns=pillarize.Spec(preset).fields, **keys)
     frames = scans(name)
     if shuffled:
         frames = [np.random.default_rng(0).permutation(frame) for frame in frames]
@@ -68,6 +70,39 @@ def decorated(name: str, preset: str, seconds: float) -> Row:
     return times["ours"], min(times[peer] for peer in peers), times["floor"]
 
 
+def encoded(name: str, preset: str, layout: str, widths: list[int], seconds: float) -> Row:
+    """From points to features, against the encoder alone on the real rows of our padded voxels."""
+    spec = pillarize.Spec(preset, layout=layout, columns=pillarize.Spec(preset).fields)
+    random = np.random.default_rng(0)
+    inputs = [len(spec.channels), *(2 * width for width in widths)]
+    layers = [
+        (np.float32(random.normal(0, 0.1, (width, count))), np.float32(random.normal(0, 1, width)))
+        for width, count in zip(widths, inputs, strict=False)
+    ]
+    ours, theirs = pillarize.Voxelizer(spec, encoder=pillarize.Encoder(layers)), OnnxEncoder(layers)
+    frames = scans(name)
+    voxels = {id(frame): pillarize.Voxelizer(spec)(frame).voxels for frame in frames}
+    for frame in frames:
+        require(np.allclose(ours(frame).features, theirs(voxels[id(frame)]), 1e-4, 1e-4), name)
+    calls = {"ours": ours, "theirs": lambda frame: theirs(voxels[id(frame)])}
+    times = race({**calls, "floor": floor(typical(ours, frames))}, frames, seconds)
+    return times["ours"], times["theirs"], times["floor"]
+
+
+def policies(seconds: float) -> Row:
+    """Against our own default, under caps that no scan reaches."""
+    spec = pillarize.Spec("kitti", packed=True, max_points=10_000)
+    first = pillarize.Voxelizer(spec)
+    chosen = pillarize.Voxelizer(spec, keep_pillars="nearest", keep_points="random")
+    frames = scans("KITTI")
+    for frame in frames:
+        require(same_bytes([chosen(frame).voxels], [first(frame).voxels]), "policies")
+    times = race(
+        {"chosen": chosen, "first": first, "floor": floor(typical(first, frames))}, frames, seconds
+    )
+    return times["chosen"], times["first"], times["floor"]
+
+
 def two_threads(seconds: float) -> Row:
     """Against our own single thread."""
     batch = (scans("KITTI") * 2)[:8]
@@ -89,20 +124,44 @@ CASES = {
     "KITTI camera view, raw": partial(raw, "KITTI camera view", "kitti"),
     "KITTI, 3D grid": partial(raw, "KITTI", "kitti-voxel"),
     "KITTI camera view, 3D grid": partial(raw, "KITTI camera view", "kitti-voxel"),
+    "Waymo, 3D grid": partial(
+        raw,
+        "Waymo",
+        "waymo",
+        voxel_size=(0.1, 0.1, 0.15),
+        range=(-75.2, -75.2, -2, 75.2, 75.2, 4),
+        max_points=5,
+    ),
     "nuScenes, 3D grid": partial(raw, "nuScenes", "nuscenes-voxel"),
     "KITTI, openpcdet": partial(decorated, "KITTI", "kitti"),
     "nuScenes, openpcdet": partial(decorated, "nuScenes", "nuscenes"),
     "Waymo, openpcdet": partial(decorated, "Waymo", "waymo"),
+    "KITTI, 10 > 64 features": partial(encoded, "KITTI", "kitti", "openpcdet", [64]),
+    "nuScenes, 10 > 32 > 64 features": partial(
+        encoded, "nuScenes", "nuscenes", "pointpillars", [32, 64]
+    ),
+    "Waymo, 10 > 32 > 64 features": partial(encoded, "Waymo", "waymo", "pointpillars", [32, 64]),
+    "KITTI, overflow policies against none": policies,
     "8 KITTI scans, two threads against one": two_threads,
 }
+
+
+def stop_at_avx2() -> None:
+    """Calls hwy::DisableTargets, in the shared Highway that the module has loaded."""
+    every_better_than_avx2 = ctypes.c_int64((1 << 9) - 1)
+    ctypes.CDLL(pillarize._native.__file__)._ZN3hwy14DisableTargetsEl(every_better_than_avx2)
+    require("AVX2" in pillarize.describe_device("cpu"), "the instruction set is not AVX2")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the cases whose name has one of these")
     parser.add_argument("--seconds", type=float, default=0.5, help="for each side of a case")
+    parser.add_argument("--avx2", action="store_true", help="keep pillarize from using AVX-512")
     options = parser.parse_args()
-    print_heading("Case", "pillarize, µs p50 / p99", "spconv, µs p50 / p99", "Ratio", "Floor, µs")
+    if options.avx2:
+        stop_at_avx2()
+    print_heading("Case", "pillarize, µs p50 / p99", "Peer, µs p50 / p99", "Ratio", "Floor, µs")
     for name, run in CASES.items():
         if not options.words or any(word in name for word in options.words):
             ours, theirs, least = run(seconds=options.seconds)
