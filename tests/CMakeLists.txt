@@ -21,6 +21,10 @@ add_library(pillarize_contract_tests OBJECT
 pillarize_target(pillarize_contract_tests)
 target_compile_options(pillarize_contract_tests PRIVATE -O0)
 target_link_libraries(pillarize_contract_tests PUBLIC pillarize_test_support)
+if(TARGET pillarize::weights)
+  target_sources(pillarize_contract_tests PRIVATE contract/trained_encoders.cpp)
+  target_link_libraries(pillarize_contract_tests PUBLIC pillarize::weights)
+endif()
 
 add_subdirectory(kernels)
 add_subdirectory(builds)

@@ -11,9 +11,6 @@
 #include "support/random_job.hpp"
 #include "support/reference.hpp"
 
-#define SKIP_WITHOUT_ENCODERS() \
-  if (!GetParam().make_encoder) GTEST_SKIP() << "this implementation takes no encoder"
-
 namespace pillarize::test {
 namespace {
 

@@ -47,3 +47,6 @@ class Contract : public testing::TestWithParam<Implementation> {
 };
 
 }  // namespace pillarize::test
+
+#define SKIP_WITHOUT_ENCODERS() \
+  if (!GetParam().make_encoder) GTEST_SKIP() << "this implementation takes no encoder"
