@@ -67,7 +67,8 @@ HWY_FLATTEN void multiply_columns(const Linear of, std::size_t column) {
   for (; column + vectors * lanes <= of.width; column += vectors * lanes) {
     for (std::size_t first = 0; first < of.rows; first += tile_rows) {
       const std::uint32_t* pillars = of.pillar_of_row + first;
-      std::array<std::array<Floats, vectors>, tile_rows> sums;
+      // Not a std::array, whose constructor GCC compiles without NEON's target options.
+      Floats sums[tile_rows][vectors];
       const auto for_each_sum = [&](const auto& visit) HWY_ATTR {
         unrolled<tile_rows>([&](std::size_t row) HWY_ATTR {
           unrolled<vectors>([&](std::size_t v) HWY_ATTR { visit(sums[row][v], row, v * lanes); });
