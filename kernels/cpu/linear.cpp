@@ -22,8 +22,8 @@ using Floats = hn::Vec<FloatTag>;
 constexpr std::size_t lanes = hn::MaxLanes(FloatTag());
 
 #if HWY_NATIVE_FMA
-/// The vectors across a tile, whose sums then fill three quarters of the registers.
-constexpr std::size_t tile_vectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
+/// The vectors across a tile, whose sums must all stay in registers.
+constexpr std::size_t tile_vectors = lanes == 16 ? 4 : 2;
 
 HWY_INLINE Floats fused_multiply_add(Floats a, Floats b, Floats c) { return hn::MulAdd(a, b, c); }
 #else

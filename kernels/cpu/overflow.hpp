@@ -20,12 +20,12 @@ class Overflow {
   void choose_points(const Format& format, Groups& groups);
 
   [[nodiscard]] std::size_t bytes() const {
-    return ranks_.bytes() + costs_.bytes() + per_pillar_.bytes();
+    return costs_by_pillar_.bytes() + costs_.bytes() + per_pillar_.bytes();
   }
 
  private:
-  Scratch<std::uint64_t> ranks_;
   Scratch<std::uint32_t> costs_;
+  Scratch<std::uint32_t> costs_by_pillar_;
   Scratch<std::uint32_t> per_pillar_;
 };
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <numeric>
 
 #include "core/channels.hpp"
+#include "core/overflow.hpp"
 
 // Highway includes this file once for each instruction set.
 #undef HWY_TARGET_INCLUDE
@@ -248,6 +250,36 @@ std::uint32_t greatest_lanes(std::span<const std::uint32_t> values) {
   return greatest;
 }
 
+void find_point_costs_lanes(const std::uint32_t* __restrict points, std::size_t count,
+                            std::uint32_t seed, std::uint32_t* __restrict costs) {
+  // The compiler vectorises the inner loop, since it knows its length.
+  for (std::size_t first = 0; first < count; first += max_lanes) {
+    for (std::size_t i = 0; i < max_lanes; ++i)
+      costs[first + i] = point_cost(points[first + i], seed);
+  }
+}
+
+std::uint32_t find_cutoff_lanes(std::span<const std::uint32_t> costs, std::size_t count) {
+  const hn::RebindToUnsigned<IntTag> du;
+  std::uint32_t low = 0;
+  std::uint32_t high = ~0U;
+  while (low < high) {
+    const std::uint32_t middle = std::midpoint(low, high);
+    const auto is_over = [&](std::size_t i) HWY_ATTR {
+      return hn::LoadU(du, costs.data() + i) > hn::Set(du, middle);
+    };
+    std::size_t admitted = costs.size();
+    std::size_t i = 0;
+    for (; i + hn::Lanes(du) < costs.size(); i += hn::Lanes(du))
+      admitted -= hn::CountTrue(du, is_over(i));
+    admitted -= hn::CountTrue(du, hn::And(is_over(i), hn::FirstN(du, costs.size() - i)));
+    if (admitted == count) return middle;
+    low = admitted < count ? middle + 1 : low;
+    high = admitted < count ? high : middle;
+  }
+  return low;
+}
+
 // Highway's own conversion truncates on instruction sets that have none in hardware.
 void to_half_lanes(const float* values, std::size_t count, std::uint16_t* halves) {
   const FloatTag d;
@@ -302,6 +334,8 @@ HWY_EXPORT(locate_lanes);
 HWY_EXPORT(find_runs_lanes);
 HWY_EXPORT(place_runs_lanes);
 HWY_EXPORT(greatest_lanes);
+HWY_EXPORT(find_point_costs_lanes);
+HWY_EXPORT(find_cutoff_lanes);
 HWY_EXPORT(to_half_lanes);
 HWY_EXPORT(copy_past_cache_lanes);
 HWY_EXPORT(target_name);
@@ -323,6 +357,15 @@ void place_runs(Caps caps, const Hits& hits, const Runs& runs, Hits::Column& pil
 
 std::uint32_t greatest(std::span<const std::uint32_t> values) {
   return HWY_DYNAMIC_DISPATCH(greatest_lanes)(values);
+}
+
+void find_point_costs(const std::uint32_t* points, std::size_t count, std::uint32_t seed,
+                      std::uint32_t* costs) {
+  HWY_DYNAMIC_DISPATCH(find_point_costs_lanes)(points, count, seed, costs);
+}
+
+std::uint32_t find_cutoff(std::span<const std::uint32_t> costs, std::size_t count) {
+  return HWY_DYNAMIC_DISPATCH(find_cutoff_lanes)(costs, count);
 }
 
 void to_half(const float* values, std::size_t count, std::uint16_t* halves) {

@@ -65,6 +65,14 @@ void place_runs(Caps caps, const Hits& hits, const Runs& runs, Hits::Column& pil
 /// The greatest of some values below 2^31, or 0.
 std::uint32_t greatest(std::span<const std::uint32_t> values);
 
+/// Each point's point_cost(). Both arrays must reach to a multiple of `max_lanes`.
+void find_point_costs(const std::uint32_t* points, std::size_t count, std::uint32_t seed,
+                      std::uint32_t* costs);
+
+/// A value that exactly `count` of the costs do not exceed, or else the cost that is tied there.
+/// It bisects, in at most 32 passes, and reads up to `max_lanes` past the end.
+std::uint32_t find_cutoff(std::span<const std::uint32_t> costs, std::size_t count);
+
 /// Rounds to float16, saturating. Both arrays must reach to a multiple of `max_lanes`.
 void to_half(const float* values, std::size_t count, std::uint16_t* halves);
 
