@@ -280,31 +280,39 @@ std::uint32_t find_cutoff_lanes(std::span<const std::uint32_t> costs, std::size_
   return low;
 }
 
-// Highway's own conversion truncates on instruction sets that have none in hardware.
-void to_half_lanes(const float* values, std::size_t count, std::uint16_t* halves) {
+using HalfTag = hn::Rebind<std::uint16_t, IntTag>;
+
+#if HWY_TARGET <= HWY_AVX2
+HWY_INLINE hn::Vec<HalfTag> halves_of(Floats values) {
+  const FloatTag d;
+  const Floats clipped = hn::Min(hn::Max(values, hn::Set(d, -half_max)), hn::Set(d, half_max));
+  const Floats nan = hn::BitCast(d, hn::Set(IntTag(), 0x7FFFFFFF));
+  const hn::Rebind<hwy::float16_t, FloatTag> dh;
+  return hn::BitCast(HalfTag(), hn::DemoteTo(dh, hn::IfThenElse(hn::IsNaN(values), nan, clipped)));
+}
+#else
+/// Highway's own conversion truncates on instruction sets that have none in hardware.
+HWY_INLINE hn::Vec<HalfTag> halves_of(Floats values) {
   const FloatTag d;
   const IntTag di;
-  const hn::Rebind<std::uint16_t, IntTag> dh;
-  const auto as_int = [](float value) { return std::bit_cast<std::int32_t>(value); };
-  const Ints smallest_normal = hn::Set(di, as_int(0x1p-14F));
-  const Ints largest = hn::Set(di, as_int(half_max));
-  const Ints infinity = hn::Set(di, as_int(INFINITY));
+  const auto ints = [=](float value) HWY_ATTR { return magnitude(hn::Set(d, value)); };
+  const Ints clipped = hn::Min(magnitude(values), ints(half_max));
+  // Changes the exponent's bias and drops 13 bits, rounding to nearest even.
+  const Ints odd = hn::ShiftRight<13>(clipped) & hn::Set(di, 1);
+  const Ints normal = hn::ShiftRight<13>(clipped + hn::Set(di, 0xFFF - (112 << 23)) + odd);
+  // Floats near 0.5 are as far apart as subnormal halves, so the addition does the rounding.
+  const Ints subnormal = hn::BitCast(di, hn::BitCast(d, clipped) + hn::Set(d, 0.5F)) - ints(0.5F);
+  const Ints sign = hn::ShiftRight<16>(hn::BitCast(di, values)) & hn::Set(di, 0x8000);
+  const Ints half = hn::IfThenElse(clipped < ints(0x1p-14F), subnormal, normal) | sign;
+  return hn::DemoteTo(
+      HalfTag(), hn::IfThenElse(magnitude(values) > ints(INFINITY), hn::Set(di, half_nan), half));
+}
+#endif
 
-  for (std::size_t i = 0; i < count; i += hn::Lanes(d)) {
-    const Ints bits = hn::BitCast(di, hn::LoadU(d, values + i));
-    const Ints absolute = bits & hn::Set(di, 0x7FFFFFFF);
-    const Ints clipped = hn::Min(absolute, largest);
-    // Changes the exponent's bias and drops 13 bits, rounding to nearest even.
-    const Ints odd = hn::ShiftRight<13>(clipped) & hn::Set(di, 1);
-    const Ints normal = hn::ShiftRight<13>(clipped + hn::Set(di, 0xFFF - (112 << 23)) + odd);
-    // Floats near 0.5 are as far apart as subnormal halves, so the addition does the rounding.
-    const Ints subnormal =
-        hn::BitCast(di, hn::BitCast(d, clipped) + hn::Set(d, 0.5F)) - hn::Set(di, as_int(0.5F));
-    Ints half = hn::IfThenElse(clipped < smallest_normal, subnormal, normal);
-    half = half | (hn::ShiftRight<16>(bits) & hn::Set(di, 0x8000));
-    half = hn::IfThenElse(absolute > infinity, hn::Set(di, half_nan), half);
-    hn::StoreU(hn::DemoteTo(dh, half), dh, halves + i);
-  }
+void to_half_lanes(const float* values, std::size_t count, std::uint16_t* halves) {
+  const FloatTag d;
+  for (std::size_t i = 0; i < count; i += hn::Lanes(d))
+    hn::StoreU(halves_of(hn::LoadU(d, values + i)), HalfTag(), halves + i);
 }
 
 void copy_past_cache_lanes(std::span<const std::byte> from, std::byte* to) {

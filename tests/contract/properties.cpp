@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <random>
 
 #include "pillarize/sweeps.hpp"
@@ -26,6 +28,21 @@ TEST_P(Contract, EveryLayoutAndType) {
       EXPECT_TRUE(is_exact(GetParam(), spec, {Cloud::packed(points, 4)})) << layout;
     }
   }
+}
+
+TEST_P(Contract, EveryRoundingToHalfPrecision) {
+  // Floats on and beside each tie, from far below the least float16 to past the greatest.
+  std::vector<float> points;
+  for (std::uint32_t bits = 100U << 23U; bits < 145U << 23U; bits += 1U << 12U) {
+    points.insert(points.end(), {1, 1, 0, std::bit_cast<float>(bits - 1),
+                                 std::bit_cast<float>(bits), -std::bit_cast<float>(bits + 1)});
+  }
+  const Spec spec{.preset = "kitti",
+                  .fields = {{"x", "y", "z", "below", "on", "above"}},
+                  .dtype = ScalarType::float16,
+                  .packed = true,
+                  .capped = false};
+  EXPECT_TRUE(is_exact(GetParam(), spec, {Cloud::packed(points, 6)}));
 }
 
 TEST_P(Contract, ThePointMapChangesNothingElse) {
