@@ -41,9 +41,10 @@ struct Matrix {
       return static_cast<float>(((row[0] * x + row[1] * y) + row[2] * z) + row[3]);
     };
     const Point moved{along(rows[0]), along(rows[1]), along(rows[2])};
-    const Point own{static_cast<float>(x), static_cast<float>(y), 0};
-    too_close =
-        is_close(min_range_after ? moved.x : own.x, min_range_after ? moved.y : own.y, min_range);
+    // Nothing is within a range of 0. Choosing the coordinates instead stops GCC's vectoriser.
+    const float before = min_range_after ? 0 : min_range;
+    too_close = is_close(static_cast<float>(x), static_cast<float>(y), before) !=
+                is_close(moved.x, moved.y, min_range - before);
     return {moved.x + shift[0], moved.y + shift[1], moved.z + shift[2]};
   }
 };
