@@ -12,6 +12,7 @@ nanobind_add_module(pillarize_python NOMINSIZE NB_SUPPRESS_WARNINGS
   src/arrays.cpp
   src/encoder.cpp
   src/files.cpp
+  src/gil.cpp
   src/module.cpp
   src/spec.cpp
   src/sweeps.cpp
@@ -26,6 +27,8 @@ if(TARGET pillarize::client)
 endif()
 # Only the entry point is exported, so that our CUDA runtime and messages never meet another's.
 target_link_options(pillarize_python PRIVATE LINKER:--exclude-libs,ALL)
+# See src/gil.cpp.
+target_link_options(pillarize_python PRIVATE LINKER:--wrap=__gxx_personality_v0)
 
 set(package ${PROJECT_BINARY_DIR}/python/pillarize)
 set_target_properties(pillarize_python PROPERTIES

@@ -149,7 +149,7 @@ void release_memory(void* pointer) noexcept {
   if (memory->depth != fork_depth()) return;
   if (memory->device.is_cuda()) {
     // Freeing may block: a result in a server's GPU memory synchronizes as well.
-    const nb::gil_scoped_release unlocked;
+    const ReleaseGil released;
     try {
       if (memory->synchronize_first) synchronize(memory->device);
     } catch (const Error&) {
@@ -171,8 +171,7 @@ struct ArrayDeleter {
   nb::handle array;
 
   void operator()(std::byte* /*memory*/) const {
-    const nb::gil_scoped_acquire locked;
-    array.dec_ref();
+    with_gil([this] { array.dec_ref(); });
   }
 };
 
@@ -217,10 +216,12 @@ std::vector<Frame> to_frames(CloudLists batch) {
 Allocator framework_allocator(nb::handle make, ScalarType type) {
   if (make.is_none()) return {};
   return [make, type](std::size_t bytes) {
-    const nb::gil_scoped_acquire locked;
-    nb::object array = make(bytes / size_of(type));
-    auto* start = reinterpret_cast<std::byte*>(nb::cast<std::uintptr_t>(array.attr("data_ptr")()));
-    return Block(start, ArrayDeleter{array.release()});
+    return with_gil([&] {
+      nb::object array = make(bytes / size_of(type));
+      auto* start =
+          reinterpret_cast<std::byte*>(nb::cast<std::uintptr_t>(array.attr("data_ptr")()));
+      return Block(start, ArrayDeleter{array.release()});
+    });
   };
 }
 

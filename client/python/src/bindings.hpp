@@ -5,6 +5,7 @@
 #include <cstring>
 #include <exception>
 
+#include "gil.hpp"
 #include "pillarize/fork.hpp"
 #include "pillarize/memory.hpp"
 
@@ -22,13 +23,6 @@ void bind_voxelizer(nb::module_& module);
 
 /// This process's pool for results that no voxelizer owns.
 Pool host_pool();
-
-/// Returns `work()`, and lets other Python threads run meanwhile.
-template <typename Work>
-auto without_gil(const Work& work) {
-  const nb::gil_scoped_release unlocked;
-  return work();
-}
 
 /// Raises `Thrown` as the class of that name in errors.py. Later registrations are tried first.
 template <typename Thrown>

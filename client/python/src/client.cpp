@@ -31,9 +31,11 @@ std::chrono::milliseconds to_timeout(double seconds) {
 std::function<void()> signal_check() {
   const nb::object main = nb::module_::import_("threading").attr("main_thread")();
   return [main_thread = nb::cast<unsigned long>(main.attr("ident"))] {
+    sleep_if_abandoned();
     if (PyThread_get_thread_ident() != main_thread) return;
-    const nb::gil_scoped_acquire locked;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    with_gil([] {
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    });
   };
 }
 
@@ -138,7 +140,7 @@ void bind_client(nb::module_& module) {
       .def("call", call)
       .def("submit", submit);
   module.def("describe_server", describe_remote);
-  module.def("check_health", check_health, nb::call_guard<nb::gil_scoped_release>());
+  module.def("check_health", check_health, nb::call_guard<ReleaseGil>());
 }
 
 }  // namespace pillarize::python

@@ -20,6 +20,7 @@ NB_MODULE(_native, module) {
 
   // Data loaders and daemon threads rightly hold our objects until the process ends.
   nb::set_leak_warnings(false);
+  prepare_for_exit();
   nb::class_<ForkGuard>(module, "ForkGuard")
       .def(nb::init<const char*>())
       .def("check", &ForkGuard::check)

@@ -68,7 +68,7 @@ void bind_voxelizer(nb::module_& module) {
             new (self) Voxelizer(spec, encoding, Device::parse(device), threads);
           },
           "spec"_a, "device"_a, "threads"_a, "encoder"_a = nb::none(), "canvas"_a = false,
-          "channels_last"_a = false, nb::call_guard<nb::gil_scoped_release>())
+          "channels_last"_a = false, nb::call_guard<ReleaseGil>())
       .def_prop_ro("device", [](const Voxelizer& self) { return self.device().name(); })
       .def("run", voxelize, "frames"_a, "stream"_a, "handover"_a, "make_voxels"_a.none(),
            "make_indices"_a.none(), "compact"_a);
