@@ -27,6 +27,7 @@ if(TARGET pillarize::weights)
 endif()
 
 add_subdirectory(kernels)
+add_subdirectory(robots)
 add_subdirectory(builds)
 if(PILLARIZE_IO)
   add_subdirectory(io)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "cuda/cuda.hpp"
 
 namespace pillarize {
 
@@ -21,6 +22,15 @@ Cloud repair_extent(Cloud cloud) {
   }
   if (cloud.height == 1) cloud.row_step = 0;
   return cloud;
+}
+
+void point_at(Cloud& cloud, const void* address) {
+  if (cloud.size() == 0) return;
+  if (address == nullptr) refuse("the message's data is a null pointer");
+  const std::size_t row = cloud.width * cloud.point_step;
+  const std::size_t bytes = (cloud.height - 1) * std::max(cloud.row_step, row) + row;
+  cloud.data = {static_cast<const std::byte*>(address), bytes};
+  cloud.device = cuda::locate(address);
 }
 
 Cloud swap_bytes(Cloud cloud) {

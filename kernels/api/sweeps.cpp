@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
+#include <cstring>
 
 #include "core/float_mode.hpp"
 #include "core/text.hpp"
+#include "cuda/cuda.hpp"
 #include "pillarize/limits.hpp"
 
 namespace pillarize {
@@ -22,13 +23,6 @@ Transform inverse_rotation(const Transform& pose) {
   return transposed;
 }
 
-/// From the coordinates of `older` to those of `newest`.
-Transform relative_pose(const Transform& newest, Transform older) {
-  // Map positions run to millions of metres, and lose least if they are subtracted first.
-  for (std::size_t row = 0; row < 3; ++row) older[at(row, 3)] -= newest[at(row, 3)];
-  return compose(inverse_rotation(newest), older);
-}
-
 void check_rigid(const Transform& pose) {
   const Transform product = relative_pose(pose, pose);
   for (std::size_t row = 0; row < 3; ++row) {
@@ -43,13 +37,6 @@ void check_rigid(const Transform& pose) {
 double seconds_between(std::int64_t earlier_ns, std::int64_t later_ns) {
   const auto gap_ns = static_cast<std::uint64_t>(later_ns) - static_cast<std::uint64_t>(earlier_ns);
   return static_cast<double>(gap_ns) / 1e9;
-}
-
-void take_copy(Cloud& cloud) {
-  if (cloud.device.is_cuda()) refuse("a sweep on ", cloud.device.name(), " needs an owner");
-  const auto copy = std::make_shared<std::vector<std::byte>>(cloud.data.begin(), cloud.data.end());
-  cloud.data = *copy;
-  cloud.owner = copy;
 }
 
 }  // namespace
@@ -77,6 +64,13 @@ Transform compose(const Transform& second, const Transform& first) {
   return product;
 }
 
+Transform relative_pose(const Transform& reference, Transform pose) {
+  const DefaultFloatMode mode;
+  // Map positions run to millions of metres, and lose least if they are subtracted first.
+  for (std::size_t row = 0; row < 3; ++row) pose[at(row, 3)] -= reference[at(row, 3)];
+  return compose(inverse_rotation(reference), pose);
+}
+
 Frame merge_sweeps(std::span<const Sweep> newest_first) {
   if (newest_first.empty()) return {};
   const DefaultFloatMode mode;
@@ -95,25 +89,54 @@ Frame merge_sweeps(std::span<const Sweep> newest_first) {
   return frame;
 }
 
-Sweeps::Sweeps(std::size_t count) : count_(count) {
+Sweeps::Sweeps(std::size_t count, const SweepOptions& options) : count_(count), options_(options) {
   if (count < 1 || count > limits::clouds_per_frame) {
     refuse("sweeps: ", count, " is not between 1 and ", limits::clouds_per_frame);
   }
+  if (!(options.max_gap > 0)) refuse("max_gap: ", options.max_gap, " is not above 0 seconds");
+  if (options.device) require_device(*options.device);
 }
 
-Frame Sweeps::push(Frame frame, const Transform& pose, std::int64_t stamp_ns) {
+Frame Sweeps::push(Frame frame, const Transform& pose, std::int64_t stamp_ns, Stream stream) {
   const DefaultFloatMode mode;
   check_rigid(pose);
-  if (!sweeps_.empty() && stamp_ns <= sweeps_.front().stamp_ns) {
-    refuse("the stamp ", stamp_ns, " is not after the last one, ", sweeps_.front().stamp_ns,
+  const std::int64_t last_ns = sweeps_.empty() ? stamp_ns : sweeps_.front().stamp_ns;
+  if (!sweeps_.empty() && stamp_ns <= last_ns) {
+    refuse("the stamp ", stamp_ns, " is not after the last one, ", last_ns,
            "; call clear() to start again");
   }
-  for (Cloud& cloud : frame.clouds) {
-    if (!cloud.owner) take_copy(cloud);
-  }
+  for (Cloud& cloud : frame.clouds) keep(cloud, stream);
+
+  if (seconds_between(last_ns, stamp_ns) > options_.max_gap) clear();
   if (sweeps_.size() == count_) sweeps_.pop_back();
   sweeps_.insert(sweeps_.begin(), {std::move(frame), pose, stamp_ns});
   return merge_sweeps(sweeps_);
+}
+
+void Sweeps::keep(Cloud& cloud, Stream stream) const {
+  const Device from = cloud.device;
+  const Device to = options_.device.value_or(from);
+  cloud.device = to;
+  if (cloud.data.empty() || (cloud.owner && from == to)) return;
+
+  const auto copy = [&](std::span<const std::byte> source, std::byte* target) {
+    if (from.is_cuda() || to.is_cuda()) {
+      cuda::copy_points(source, from, target, to, stream);
+    } else {
+      std::memcpy(target, source.data(), source.size());
+    }
+  };
+  // The count of live points changes with the caller's next sweep, so it is copied after the data.
+  const std::size_t count_at = round_up(cloud.data.size(), sizeof(std::int32_t));
+  const Pool pool = to.is_cuda() ? cuda::stream_pool(to.index, stream) : host_pool_;
+  const Block block = pool(count_at + sizeof(std::int32_t));
+  copy(cloud.data, block.get());
+  if (cloud.live_points != nullptr) {
+    copy(std::as_bytes(std::span(cloud.live_points, 1)), block.get() + count_at);
+    cloud.live_points = reinterpret_cast<const std::int32_t*>(block.get() + count_at);
+  }
+  cloud.data = {block.get(), cloud.data.size()};
+  cloud.owner = block;
 }
 
 }  // namespace pillarize

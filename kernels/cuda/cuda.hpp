@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "core/backend.hpp"
@@ -18,6 +19,13 @@ void synchronize(int device);
 
 std::byte* allocate(Pool::Kind kind, int device, std::size_t bytes);
 void release(Pool::Kind kind, int device, std::byte* memory) noexcept;
+
+/// Copies to or from a GPU. Within one GPU the copy is only queued; any other is waited for.
+void copy_points(std::span<const std::byte> source, Device from, std::byte* target, Device to,
+                 Stream stream);
+
+/// Where the memory at that address lies. Without a GPU, that is the host.
+Device locate(const void* address);
 
 /// Device memory that only work on this stream gets again, so that it is reused in stream order.
 Pool stream_pool(int device, Stream stream);

@@ -181,6 +181,23 @@ void release(Pool::Kind kind, int device, std::byte* memory) noexcept {
   });
 }
 
+void copy_points(std::span<const std::byte> source, Device from, std::byte* target, Device to,
+                 Stream stream) {
+  const DeviceScope scope(to.is_cuda() ? to.index : from.index);
+  check(cudaMemcpyAsync(target, source.data(), source.size(), cudaMemcpyDefault, stream),
+        "copying the points");
+  if (from != to) check(cudaStreamSynchronize(stream), "copying the points");
+}
+
+Device locate(const void* address) {
+  cudaPointerAttributes found{};
+  const cudaError_t status = cudaPointerGetAttributes(&found, address);
+  if (status == cudaErrorNoDevice || status == cudaErrorInsufficientDriver) return Device::cpu();
+  check(status, "asking where the points are");
+  const bool on_gpu = found.type == cudaMemoryTypeDevice || found.type == cudaMemoryTypeManaged;
+  return on_gpu ? Device::cuda(found.device) : Device::cpu();
+}
+
 Pool stream_pool(int device, Stream stream) {
   struct Pools {
     std::mutex mutex;

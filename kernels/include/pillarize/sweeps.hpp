@@ -1,20 +1,18 @@
 #pragma once
 
-#include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "pillarize/cloud.hpp"
+#include "pillarize/memory.hpp"
+#include "pillarize/pose.hpp"
 
 namespace pillarize {
-
-/// The pose with this rotation, a quaternion (w, x, y, z) of any length, and this position.
-Transform make_pose(const std::array<double, 4>& rotation, const std::array<double, 3>& position);
-
-/// The transform that applies `first`, and then `second`.
-Transform compose(const Transform& second, const Transform& first);
 
 /// One turn of a sensor, or of each sensor of a rig.
 struct Sweep {
@@ -27,16 +25,33 @@ struct Sweep {
 /// The first sweep's clouds untouched, then each older one's with its relative pose and time lag.
 Frame merge_sweeps(std::span<const Sweep> newest_first);
 
-/// Keeps the last sweeps, and brings them into the coordinates of the newest.
+struct SweepOptions {
+  /// History starts again when a sweep comes more than this many seconds after the last.
+  double max_gap = 1;
+  /// Where the sweeps are kept. By default, where they arrive. Name the voxelizer's GPU to have
+  /// host clouds uploaded once, and not again in every frame.
+  std::optional<Device> device{};
+};
+
+/// Keeps the last sweeps of a sensor or a rig, and brings them into the coordinates of the newest.
 class Sweeps {
  public:
   /// `count` includes the newest sweep.
-  explicit Sweeps(std::size_t count);
+  explicit Sweeps(std::size_t count, const SweepOptions& options = {});
 
   /// Adds a Sweep, and returns all of them merged, in a frame that keeps its points alive. Stamps
-  /// must rise. A cloud with an `owner` is kept as it is. One without is copied, and must be in
-  /// host memory.
-  Frame push(Frame frame, const Transform& pose, std::int64_t stamp_ns);
+  /// must rise. Each cloud's transform is its sensor's mounting, and its time lag is kept.
+  ///
+  /// A cloud with an `owner` is kept as it is, and any other is copied. A copy within a GPU is only
+  /// queued, so `stream` must be that in whose order the points are ready and the frame is used.
+  Frame push(Frame frame, const Transform& pose, std::int64_t stamp_ns, Stream stream = nullptr);
+
+  /// The same, with whatever pose_of() and nanoseconds_of() take.
+  template <typename Pose, typename Stamp>
+    requires(!std::floating_point<Stamp>)
+  Frame push(Frame frame, const Pose& pose, const Stamp& stamp, Stream stream = nullptr) {
+    return push(std::move(frame), pose_of(pose), nanoseconds_of(stamp), stream);
+  }
 
   /// Forgets every sweep, as when a recording starts again.
   void clear() { sweeps_.clear(); }
@@ -45,7 +60,11 @@ class Sweeps {
   [[nodiscard]] std::span<const Sweep> history() const { return sweeps_; }
 
  private:
+  void keep(Cloud& cloud, Stream stream) const;
+
   std::size_t count_;
+  SweepOptions options_;
+  Pool host_pool_;
   std::vector<Sweep> sweeps_;
 };
 
