@@ -1,4 +1,4 @@
-"""Turns a folder of .bin and .npy scans into tensors stored as Parquet, with a local Ray.
+"""Turns a folder of scans into tensors stored as Parquet, with a local Ray.
 
 python ray_convert.py SCANS OUT [--preset kitti] [--layout openpcdet]
 """
@@ -14,11 +14,11 @@ import ray
 import pillarize
 from pillarize.ray import Voxelize
 
+SUFFIXES = (".bin", ".npy", ".pcd", ".ply", ".feather", ".parquet", ".las", ".laz")
+
 
 def find_scans(folder: Path) -> list[str]:
-    return sorted(
-        str(p) for p in folder.resolve().rglob("*") if p.suffix.lower() in (".bin", ".npy")
-    )
+    return sorted(str(p) for p in folder.resolve().rglob("*") if p.suffix.lower() in SUFFIXES)
 
 
 def convert(
@@ -48,7 +48,7 @@ def main() -> int:
     spec = pillarize.Spec(options.preset, layout=options.layout)
     paths = find_scans(options.scans)
     if not paths:
-        parser.error(f"{options.scans} holds no .bin or .npy")
+        parser.error(f"{options.scans} holds no {', '.join(SUFFIXES)}")
     with local_ray.no_cloud_detection():
         cpus = max(len(os.sched_getaffinity(0)), 2)
         with ray.init("local", num_cpus=cpus, include_dashboard=False):

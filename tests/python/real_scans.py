@@ -50,9 +50,22 @@ def load(data, file, spec=None):
         import pandas
 
         return np.asarray(pandas.read_feather(path).to_records(index=False))
-    import ros_recording
+    return from_message(next(read_messages(path)))
 
-    return _from_message(next(ros_recording.read_messages(path)))
+
+def read_messages(path):
+    """The clouds of the .mcap, or the one message in a .cdr."""
+    from mcap.reader import make_reader
+    from rosbags.typesys import Stores, get_typestore
+
+    name = "sensor_msgs/msg/PointCloud2"
+    if path.suffix == ".cdr":
+        yield get_typestore(Stores.ROS2_HUMBLE).deserialize_cdr(path.read_bytes(), name)
+        return
+    with path.open("rb") as file:
+        for schema, _, message in make_reader(file).iter_messages():
+            if schema.name.endswith("/PointCloud2"):
+                yield get_typestore(Stores.ROS1_NOETIC).deserialize_ros1(message.data, name)
 
 
 def to_rows(points, fields):
@@ -81,7 +94,7 @@ def _read_pcd(path):
     return np.frombuffer(body, dtype, int(header["POINTS"][0]))
 
 
-def _from_message(message):
+def from_message(message):
     types = [None, "i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"]
     return message.data.view(
         {

@@ -10,7 +10,6 @@ from numpy.lib import recfunctions
 
 import pillarize
 import real_scans
-import ros_recording
 from expectations import assert_same
 from pillarize import Cloud, Frame, InvalidArgument
 
@@ -195,7 +194,7 @@ def test_unnamed_columns_are_never_a_time_lag(scan):
 @pytest.mark.parametrize("file", [real_scans.OUSTER_RECORDING, real_scans.ROS2_MESSAGE])
 def test_real_ros_messages_go_in_as_they_are(data, voxelize, file):
     rows = real_scans.to_rows(real_scans.load(data, file), FIELDS)
-    out = voxelize(next(ros_recording.read_messages(data / file)))
+    out = voxelize(next(real_scans.read_messages(data / file)))
     assert len(out.coords) > 200
     assert_same(out, reference(rows))
 

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 import pillarize
-import real_scans
 
 HERE = Path(__file__).parent
 
@@ -70,8 +69,3 @@ def test_the_stub_declares_what_the_extension_has():
     for name in names:
         if isinstance(declared.get(name), type):
             assert public(vars(declared[name])) == public(vars(getattr(pillarize._native, name)))
-
-
-def test_the_recording_example(run_python, data):
-    printed = run_python("examples/python/ros_recording.py", data / real_scans.OUSTER_RECORDING)
-    assert printed.startswith("131072 points of 48 bytes")

@@ -14,6 +14,7 @@ import loopback
 import pillarize
 from expectations import LAYOUTS, TENSORS, assert_same, assert_same_bytes
 from pillarize.ray import Voxelize, to_result
+from test_tables import write_survey
 
 voxelize = pillarize.Voxelizer("kitti", layout="openpcdet")
 
@@ -54,6 +55,54 @@ def test_rows_restore_the_very_result(scan, device, layout):
             assert_same(to_result(row), expected)
             for name in dense.keys() & TENSORS:
                 assert_same_bytes(dense[name][index], getattr(expected, name))
+
+
+@pytest.mark.parametrize(
+    ("encoded", "keys"),
+    [
+        (False, {"packed": True}),
+        (False, {"packed": True, "capped": False, "dtype": "float16"}),
+        (True, {}),
+        (True, {"packed": True, "canvas": True}),
+        (True, {"canvas": True, "channels_last": True, "dtype": "float16", "fixed_shape": True}),
+    ],
+)
+def test_packed_rows_and_encoders(scan, device, encoded, keys):
+    if encoded:
+        weights = np.random.default_rng(0).normal(size=(8, 10))
+        keys = keys | {"encoder": pillarize.Encoder([(weights, np.ones(8))])}
+    scans = [scan, scan[:0]]
+    rows = rows_of(
+        Voxelize(voxelize.spec, device=device, **keys), points=scans, canvas=["", "ours"]
+    )
+    dense = Voxelize(voxelize.spec, device=device, dense=True, **keys)({"points": scans})
+    for index, points in enumerate(scans):
+        expected = pillarize.Voxelizer(voxelize.spec, **keys)(points)
+        assert (expected.features is not None) == encoded
+        restored = to_result(rows[index])
+        assert_same(restored, expected)
+        for name in ("voxels", "features", "canvas"):
+            assert_same_bytes(getattr(restored, name), getattr(expected, name))
+            assert_same_bytes(dense.get(name, [None] * 2)[index], getattr(expected, name))
+
+
+def test_tables_and_surveys_with_their_origins(scan, tmp_path):
+    points = np.round(scan * [1024, 1024, 1024, 100]) / [1024, 1024, 1024, 1] + 0.0
+    origins = np.array([[500_000.0, 5_400_000, 0], [501_000, 5_400_000, 0]])
+    table = dict(zip(voxelize.spec.fields, (points + np.append(origins[0], 0)).T, strict=True))
+    paths = [tmp_path / "a.parquet", tmp_path / "b.laz"]
+    pq.write_table(pa.table(table), paths[0])
+    write_survey(paths[1], points, origins[1])
+    own, shared = (Voxelize(voxelize.spec, origin=origin) for origin in ("tile", origins[0]))
+    names, contents = list(map(str, paths)), [path.read_bytes() for path in paths]
+    for row in [
+        *rows_of(own, path=names, tile=list(origins)),
+        *rows_of(own, path=names, bytes=contents, tile=list(origins)),
+        *rows_of(shared, points=[table, pa.table(table)]),
+    ]:
+        assert_same(to_result(row), voxelize(points))
+    with pytest.raises(pillarize.InvalidArgument, match="'tile'"):
+        own({"path": names})
 
 
 def test_no_padding_is_in_a_row(scan):

@@ -20,6 +20,7 @@ from .errors import (
     DeviceUnavailable,
     Error,
     InvalidArgument,
+    RecordingWarning,
     ResourceExhausted,
     ServiceError,
     Unavailable,
@@ -27,9 +28,11 @@ from .errors import (
 )
 from .files import load_result, read_scan, sample_scan, save_result
 from .mmdet3d import from_mmdet3d
+from .poses import make_pose
+from .recording import RecordedFrame, Recording, read_recording
 from .result import Result, Stats
 from .spec import Spec, preset_names
-from .sweeps import Sweeps, make_pose
+from .sweeps import Sweeps
 from .voxelizer import Voxelizer, describe_device
 
 __all__ = [
@@ -45,6 +48,9 @@ __all__ = [
     "Error",
     "Frame",
     "InvalidArgument",
+    "RecordedFrame",
+    "Recording",
+    "RecordingWarning",
     "Reply",
     "ResourceExhausted",
     "Result",
@@ -66,6 +72,7 @@ __all__ = [
     "load_result",
     "make_pose",
     "preset_names",
+    "read_recording",
     "read_scan",
     "sample_scan",
     "save_result",

@@ -1,6 +1,6 @@
 """What a call takes: clouds, frames of clouds, and batches of frames."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._frameworks import NUMPY, Framework, framework_of
-from ._records import message_data, view_structured
+from ._frameworks import NUMPY, Framework, PyTorch, framework_of
+from ._records import message_data, view_structured, with_data
+from ._tables import is_table, to_array
 from .errors import InvalidArgument
+from .poses import to_matrix
 from .spec import to_names
 
 
@@ -18,22 +20,24 @@ from .spec import to_names
 class Cloud:
     """Points, with what they do not say about themselves.
 
-    `points` is an [N, C] array, a structured array or a PointCloud2 message. `columns` names the
-    columns of the first kind. `transform` is a 3 x 4 or 4 x 4 matrix from the cloud's coordinates
-    to the grid's, and `time_lag` the seconds by which the cloud is older than its frame.
+    `points` is an [N, C] array, a structured array, a table or a PointCloud2 message. `columns`
+    names the columns of the first kind. `transform` takes the cloud's coordinates to the grid's: a
+    3 x 4 or 4 x 4 matrix, or ROS's message. `time_lag` is the seconds by which the cloud is older
+    than its frame. `origin`, a map position, is subtracted after the transform, in double.
     """
 
     points: Any
     columns: Sequence[str] | None = None
-    transform: ArrayLike | None = None
+    transform: Any = None
     time_lag: float = 0.0
+    origin: ArrayLike | None = None
 
 
 class Frame:
     """The clouds that share one grid (several sensors, or past sweeps), taken in order."""
 
     def __init__(self, clouds: Iterable[Any]) -> None:
-        if hasattr(clouds, "shape"):
+        if hasattr(clouds, "shape") or isinstance(clouds, dict):
             raise TypeError("a Frame takes a list of clouds: Frame([points])")
         self.clouds = [cloud if isinstance(cloud, Cloud) else Cloud(cloud) for cloud in clouds]
 
@@ -41,12 +45,36 @@ class Frame:
         return f"Frame({self.clouds!r})"
 
 
-def to_matrix(matrix: ArrayLike) -> list[float]:
-    values = np.asarray(matrix, np.float64)
-    if values.shape not in ((3, 4), (4, 4)):
-        raise InvalidArgument(f"a transform or pose must be 3 x 4 or 4 x 4, not {values.shape}")
-    numbers: list[float] = values.ravel().tolist()
-    return numbers
+def transform_of(cloud: Cloud) -> list[float] | None:
+    """Its transform and its origin as one matrix, row by row."""
+    if cloud.origin is None:
+        return None if cloud.transform is None else to_matrix(cloud.transform)
+    origin = np.asarray(cloud.origin, np.float64)
+    if origin.shape != (3,):
+        raise InvalidArgument(f"origin must be x, y and z, not {cloud.origin!r}")
+    matrix = to_matrix(np.eye(4) if cloud.transform is None else cloud.transform)
+    matrix[3:12:4] = (matrix[3:12:4] - origin).tolist()
+    return matrix
+
+
+def copy_cloud(cloud: Cloud) -> Cloud:
+    """The same cloud with points of its own, on the same device."""
+    if is_table(cloud.points):
+        return replace(cloud, points=to_array(cloud.points))
+    return _with_array(cloud, _copy)
+
+
+def _copy(array: Any) -> Any:
+    if isinstance(framework_of(array), PyTorch):
+        return array.detach().clone().contiguous()
+    return array.copy()
+
+
+def _with_array(cloud: Cloud, change: Callable[[Any], Any]) -> Cloud:
+    points = cloud.points
+    is_message = hasattr(points, "point_step")
+    points = with_data(points, change(message_data(points))) if is_message else change(points)
+    return Cloud(points, cloud.columns, cloud.transform, cloud.time_lag, cloud.origin)
 
 
 def view_batch(
@@ -72,7 +100,7 @@ def view_batch(
                 raise InvalidArgument("all clouds of a call must be arrays of one framework")
             if on_host and view.gpu is not None:
                 whole = cloud if isinstance(cloud, Cloud) else Cloud(cloud)
-                view, _ = _view(replace(whole, points=framework.download(whole.points)), columns)
+                view, _ = _view(_with_array(whole, framework.download), columns)
             views.append(view)
         frames.append(views)
     return frames, chosen or NUMPY, gpu
@@ -83,12 +111,14 @@ def _view(points: Any, columns: Sequence[str]) -> tuple[_native.Cloud, Framework
         cloud = points
         names = columns if cloud.columns is None else to_names(cloud.columns)
         view, framework = _view(cloud.points, names)
-        transform = None if cloud.transform is None else to_matrix(cloud.transform)
-        view.place(transform, float(cloud.time_lag))
+        view.place(transform_of(cloud), float(cloud.time_lag))
         return view, framework
-    if hasattr(points, "point_step"):
-        return _native.view_message(points, message_data(points)), NUMPY
-    if isinstance(points, (list, tuple)):
+    if is_table(points):
+        points = to_array(points)
+    elif hasattr(points, "point_step"):
+        framework = framework_of(data := message_data(points))
+        return _native.view_message(points, framework.export(data)), framework
+    elif isinstance(points, (list, tuple)):
         raise TypeError(
             "a list is a batch of frames: group clouds with Frame([...]), and pass "
             "numbers as an array"

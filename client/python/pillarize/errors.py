@@ -1,5 +1,8 @@
 """What pillarize raises. Each message names the cause."""
 
+import contextlib
+from collections.abc import Iterator
+
 SPAWN_REMEDY = 'in Python, start workers with spawn: DataLoader(multiprocessing_context="spawn")'
 
 
@@ -48,3 +51,17 @@ class UsedAfterFork(ServiceError):
 
 class ConfigWarning(UserWarning):
     """A training config has a loader step that the spec made from it does not reproduce."""
+
+
+class RecordingWarning(UserWarning):
+    """A recording was cut short, or some of its frames had to be left out."""
+
+
+@contextlib.contextmanager
+def needs_extra(name: str) -> Iterator[None]:
+    """Around the imports of an optional extra, so that their failure says what to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        remedy = f"{error}: pip install 'pillarize[{name}]'"
+        raise ModuleNotFoundError(remedy, name=error.name) from None

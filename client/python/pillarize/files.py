@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from . import _native
 from ._frameworks import framework_of
+from ._tables import is_table_file, read_table
 from .clouds import Cloud
 from .errors import InvalidArgument
 from .result import Result, members
@@ -29,13 +30,18 @@ def read_scan(
     *,
     columns: Sequence[str] | None = None,
     contents: bytes | None = None,
+    origin: ArrayLike | None = None,
 ) -> Cloud:
     """Reads a point cloud as the command does, or takes its `contents` if it has been read already.
 
     Columns without names are `columns`, or nuScenes' for a .pcd.bin, or those that `spec` expects.
     The cloud's `points` are an [N, C] array, or a structured one if its fields differ in type.
+    It also reads .feather and .parquet, with the `tables` extra, and .las and .laz, with `las`.
+    `origin` is the map position that becomes (0, 0, 0).
     """
     spec = spec if isinstance(spec, Spec) else Spec(spec)
+    if is_table_file(path):
+        return Cloud(read_table(path, contents, to_names(columns)), origin=origin)
     data = None if contents is None else _native.view_tensor(np.frombuffer(contents, np.uint8))
     rows, fields, doubts = _native.read_scan(
         path, data, to_names(columns), spec.columns, spec._stated
@@ -50,12 +56,12 @@ def read_scan(
         all(kind == dtype for _, _, kind in fields)
         and array.shape[1] == len(names) * dtype.itemsize
     ):
-        return Cloud(array.view(dtype), names)
+        return Cloud(array.view(dtype), names, origin=origin)
     if len(set(names)) < len(names):
         raise InvalidArgument(f"{os.fspath(path)}: several fields have one name, among {names}")
     _, offsets, kinds = zip(*fields, strict=True)
     layout: Any = {"names": names, "offsets": offsets, "formats": kinds, "itemsize": array.shape[1]}
-    return Cloud(array.view(np.dtype(layout))[:, 0])
+    return Cloud(array.view(np.dtype(layout))[:, 0], origin=origin)
 
 
 def save_result(path: Path, result: Result, source: str = "") -> None:

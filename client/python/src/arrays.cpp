@@ -113,12 +113,17 @@ Cloud view_message(nb::handle message, const Array& data) {
                       number(message, "point_step"),
                       number(message, "row_step"),
                       static_cast<bool>(nb::bool_(message.attr("is_bigendian")))};
+  if (members.is_bigendian && device_of(data).is_cuda()) {
+    throw InvalidArgument("a big-endian cloud cannot be read on a GPU");
+  }
   for (const nb::handle field : message.attr("fields")) {
     members.fields.push_back({nb::str(field.attr("name")).c_str(), number(field, "offset"),
                               number(field, "datatype"),
                               nb::hasattr(field, "count") ? number(field, "count") : 1});
   }
-  return owned_by(data, from_point_cloud2(members));
+  Cloud cloud = from_point_cloud2(members);
+  cloud.device = device_of(data);
+  return owned_by(data, std::move(cloud));
 }
 
 void place(Cloud& cloud, const std::optional<std::vector<double>>& transform, double time_lag) {

@@ -25,6 +25,11 @@ Clouds<Transform> to_python(const Frame& frame) {
   return clouds;
 }
 
+/// Dropping an array can let another thread in, which must not find the Sweeps half changed.
+std::vector<Sweep> hold(const Sweeps& sweeps) {
+  return {sweeps.history().begin(), sweeps.history().end()};
+}
+
 auto push(Sweeps& sweeps, const Clouds<std::vector<double>>& clouds,
           const std::vector<double>& pose, std::int64_t stamp_ns) {
   Frame frame;
@@ -32,6 +37,7 @@ auto push(Sweeps& sweeps, const Clouds<std::vector<double>>& clouds,
     frame.clouds.push_back({.time_lag = time_lag, .owner = std::make_shared<nb::object>(object)});
     if (transform) frame.clouds.back().transform = io::to_transform(*transform);
   }
+  const auto held = hold(sweeps);
   return to_python(sweeps.push(std::move(frame), io::to_transform(pose), stamp_ns));
 }
 
@@ -47,12 +53,19 @@ nb::list history(const Sweeps& sweeps) {
 
 void bind_sweeps(nb::module_& module) {
   nb::class_<Sweeps>(module, "Sweeps")
-      .def(nb::init<std::size_t>())
+      .def("__init__", [](Sweeps* self, std::size_t count,
+                          double max_gap) { new (self) Sweeps(count, {.max_gap = max_gap}); })
       .def("push", push)
       .def("history", history)
-      .def("clear", &Sweeps::clear)
+      .def("clear",
+           [](Sweeps& self) {
+             const auto held = hold(self);
+             self.clear();
+           })
       .def("__len__", &Sweeps::size);
   module.def("make_pose", make_pose);
+  module.def("compose", compose);
+  module.def("relative_pose", relative_pose);
 }
 
 }  // namespace pillarize::python

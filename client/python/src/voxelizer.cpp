@@ -28,15 +28,18 @@ nb::tuple voxelize(Voxelizer& voxelizer, CloudLists batch, nb::handle stream, Ha
 }
 
 /// `tensors` are only the bytes of a compact result's.
-nb::tuple expand_result(const Spec& stated, const Tensors& tensors, const Counts& counts) {
+nb::tuple expand_result(const Spec& stated, const Tensors& tensors, const Counts& counts,
+                        std::int64_t features, bool canvas, bool channels_last) {
   const ResolvedSpec spec = resolve(stated);
   const Result flat = to_result(tensors, counts, spec.grid_size);
   TensorBytes bytes;
   for (std::size_t i = 0; i < bytes.size(); ++i)
     bytes[i] = (flat.*result_tensors[i].second).bytes();
-  const Result compact = view_result(bytes, flat.stats, spec, {.compact = true});
+  const Result compact =
+      view_result(bytes, flat.stats, spec, {.features = features, .compact = true});
   const Pool pool = host_pool();
-  return to_python(without_gil([&] { return expand(spec, compact, pool); }));
+  const Outputs outputs{features, canvas, channels_last};
+  return to_python(without_gil([&] { return expand(spec, compact, pool, {}, outputs); }));
 }
 
 nb::object scatter_rows(const Tensor& features, const Tensor& coords, const GridSize& grid_size,
