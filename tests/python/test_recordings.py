@@ -1,6 +1,8 @@
 """read_recording on made-up drives in every container, whole and damaged, and on a real one."""
 
 import functools
+import gc
+import os
 import shutil
 import sqlite3
 import struct
@@ -263,6 +265,20 @@ def test_livox(record, scan, kind, frame_id):
     empty, full = read_recording(record([entry(0), entry(500)], kind), "/livox")
     assert (empty.stamp_ns, voxelize(empty).stats[0].points) == (START_NS, 0)
     assert_same(voxelize(full), voxelize(rows, columns="x,y,z,intensity"))
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("kind", ["mcap", "sqlite", "bag"])
+def test_a_loop_that_ends_early_leaves_no_file_open(record, kind):
+    path = record(drive(), kind)
+    gc.collect()
+    files = len(os.listdir("/proc/self/fd"))
+    closed, dropped = read_recording(path, RIG), read_recording(path, RIG)
+    assert next(closed).stamp_ns == next(dropped).stamp_ns
+    closed.close()
+    del dropped
+    gc.collect()
+    assert len(os.listdir("/proc/self/fd")) == files
 
 
 def test_memory_does_not_grow_with_the_recording(record):

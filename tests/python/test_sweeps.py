@@ -7,14 +7,20 @@ import numpy as np
 import pytest
 
 import pillarize
-import sample_drive as sample
 from expectations import assert_same
 from pillarize import Cloud, Frame, InvalidArgument, Sweeps
-from sample_drive import MS, START_NS, make
+from test_gpu_frameworks import framework  # noqa: F401 - a fixture
+from test_inputs import message
+
+MS = 1_000_000
 
 voxelize = pillarize.Voxelizer(
     "kitti", fields="x,y,z,intensity,time_lag", columns="x,y,z,intensity"
 )
+
+
+def pose_at(step):
+    return pillarize.make_pose([1, 0, 0, 0.01 * step], [step, 0, 0])
 
 
 def test_a_clouds_own_lag_is_kept(scan):
@@ -39,9 +45,11 @@ def test_history_starts_again_after_a_gap(scan):
 
 
 def test_ros_messages_are_taken_as_they_are(scan):
+    sample = pytest.importorskip("sample_drive", reason="rosbags is not installed")
+
     def pose(stamped):
         moved = stamped.transform
-        return make("geometry_msgs/Pose", moved.translation, moved.rotation)
+        return sample.make("geometry_msgs/Pose", moved.translation, moved.rotation)
 
     forms = [
         (lambda m: m, lambda m: m.header),
@@ -49,17 +57,17 @@ def test_ros_messages_are_taken_as_they_are(scan):
         (pose, lambda m: SimpleNamespace(secs=m.header.stamp.sec, nsecs=m.header.stamp.nanosec)),
         (
             lambda m: SimpleNamespace(pose=SimpleNamespace(pose=pose(m))),
-            lambda m: SimpleNamespace(nanoseconds=START_NS + m.header.stamp.nanosec),
+            lambda m: SimpleNamespace(nanoseconds=sample.START_NS + m.header.stamp.nanosec),
         ),
     ]
     ours, plain, mounting = Sweeps(4), Sweeps(4), sample.MOUNTINGS["front"]
     for step, (as_pose, as_stamp) in enumerate(forms):
-        now = START_NS + 100 * MS * step
+        now = sample.START_NS + 100 * MS * step
         moved = sample.transform("odom", "base_link", sample.vehicle(now), now)
-        message = sample.cloud("front", now, scan)
-        cloud = Cloud(message, transform=as_pose(sample.transform("", "", mounting, 0)))
+        received = sample.cloud("front", now, scan)
+        cloud = Cloud(received, transform=as_pose(sample.transform("", "", mounting, 0)))
         frame = ours.push(cloud, as_pose(moved), as_stamp(moved))
-        message.data[:], message.width = 0, 1
+        received.data[:], received.width = 0, 1
         cloud = Cloud(scan, transform=sample.matrix(mounting))
         expected = plain.push(cloud, sample.matrix(sample.vehicle(now)), now)
         assert_same(voxelize(frame), voxelize(expected))
@@ -76,13 +84,13 @@ def test_an_origin_is_applied_once_and_before_the_motion():
 @pytest.mark.parametrize("as_message", [False, True])
 def test_tensors_stay_where_they_are_and_are_copied_once(torch, device, scan, address, as_message):
     ours, plain, newest = Sweeps(3), Sweeps(3), None
-    buffer = torch.empty(scan.shape, device=device, requires_grad=False)
+    buffer = torch.empty(scan.shape, device=device)
     source = buffer
     if as_message:
-        source = sample.cloud("front", 0, scan)
+        source = message(scan, step=16)
         source.data = buffer.view(torch.uint8).ravel()
     for step in range(5):
-        points, pose = np.roll(scan, 100 * step, 0), sample.matrix((0.01 * step, (step, 0, 0)))
+        points, pose = np.roll(scan, 100 * step, 0), pose_at(step)
         buffer.copy_(torch.tensor(points))
         frame = ours.push(source, pose, step * MS)
         assert newest is None or frame.clouds[1].points is newest
@@ -91,3 +99,15 @@ def test_tensors_stay_where_they_are_and_are_copied_once(torch, device, scan, ad
     for out in voxelize(frame), pillarize.Client(address, voxelize.spec)(frame):
         assert out.voxels.device.type == device
         assert_same(out, expected, lambda tensor: tensor.cpu().numpy())
+
+
+def test_each_frameworks_copies_follow_its_streams(framework, scan):  # noqa: F811
+    ours, plain = Sweeps(2), Sweeps(2)
+    with framework.new_stream():
+        for step in range(3):
+            points = np.roll(scan, 100 * step, 0)
+            frame = ours.push(framework.late(framework.upload(points)), pose_at(step), step)
+            expected = plain.push(points, pose_at(step), step)
+        out = voxelize(frame)
+        assert framework.on_gpu(out.voxels)
+        assert_same(out, voxelize(expected), framework.download)

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import re
 import struct
-import weakref
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,18 +19,16 @@ POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
 TF_MESSAGE = "tf2_msgs/msg/TFMessage"
 
 
-class Bag:
+class Bag(contextlib.ExitStack):
     """A folder or one file. What rosbags cannot open is scanned from its start instead."""
 
     def __init__(self, path: Path) -> None:
+        super().__init__()
         #: Each topic's type.
         self.topics: dict[str, str] = {}
         #: What is wrong with each file that could not be read to its end.
         self.damage: dict[Path, str] = {}
         self._readers: dict[Path, Any] = {}
-        self._open_files = contextlib.ExitStack()
-        #: Closes the files, which also happens when the bag is dropped.
-        self.close = weakref.finalize(self, self._open_files.close)
         if not path.exists():
             raise InvalidArgument(f"{path}: there is no such file or folder")
         self._parts = [path]
@@ -60,7 +57,7 @@ class Bag:
             return InvalidArgument("rosbags would ignore the write-ahead log")
         try:
             version = rosbag1 if part.is_file() and _suffix(part) == ".bag" else rosbag2
-            reader = self._readers[part] = self._open_files.enter_context(version.Reader(part))
+            reader = self._readers[part] = self.enter_context(version.Reader(part))
         except Exception as error:  # A damaged file fails in many ways.
             return error
         self.topics.update((c.topic, c.msgtype) for c in reader.connections)

@@ -61,6 +61,7 @@ class Recording(Iterator[RecordedFrame]):
         present = sorted(name for name, kind in self._bag.topics.items() if _bags.is_cloud(kind))
         for topic in self._topics:
             if topic not in present:
+                self._bag.close()
                 raise InvalidArgument(
                     f"{path} has no clouds on {topic!r}. It has clouds on "
                     f"{', '.join(present) or 'no topic'}, and the other topics "
@@ -96,31 +97,37 @@ class Recording(Iterator[RecordedFrame]):
 
     def _read(self, max_offset: float) -> Generator[RecordedFrame, None, None]:
         known = dict(self._bag.damage)
-        self._warn_of_damage(known)
-        waiting: deque[list[Scan]] = deque()
+        _warn_of_damage(known)
         given = 0
-        for group in itertools.chain(pair(self._scans(), self._topics, max_offset), [[]]):
-            waiting += [group] if group else []
-            while waiting:
-                first, last = waiting[0][0].stamp_ns, waiting[-1][0].stamp_ns
-                final = not group or not self._tf or is_overdue(first, last, len(waiting))
-                frame = self._place(waiting[0], final)
-                if frame is None and not final:
-                    break
-                waiting.popleft()
-                if frame is None:
-                    self.skipped += 1
-                else:
-                    given += 1
-                    yield frame
-        self._bag.close()
-        self._warn_of_damage({p: why for p, why in self._bag.damage.items() if p not in known})
+        # SQLite closes only after the query that the scans hold.
+        with self._bag, contextlib.closing(self._scans()) as scans:
+            for frame in self._place_all(pair(scans, self._topics, max_offset)):
+                given += 1
+                yield frame
+        _warn_of_damage({path: why for path, why in self._bag.damage.items() if path not in known})
         if self.skipped and not given:
             raise self._no_poses()
         if self.skipped:
             _warn(f"{self.skipped} frames were left out: their transforms are not known")
 
-    def _scans(self) -> Iterator[Scan]:
+    def _place_all(self, groups: Iterator[list[Scan]]) -> Iterator[RecordedFrame]:
+        """Holds each group back until its transforms have come, or are overdue."""
+        waiting: deque[list[Scan]] = deque()
+        for group in itertools.chain(groups, [None]):
+            if group:
+                waiting.append(group)
+            while waiting:
+                first, last = waiting[0][0].stamp_ns, waiting[-1][0].stamp_ns
+                final = not group or not self._tf or is_overdue(first, last, len(waiting))
+                if frame := self._place(waiting[0], final):
+                    yield frame
+                elif final:
+                    self.skipped += 1
+                else:
+                    break
+                waiting.popleft()
+
+    def _scans(self) -> Generator[Scan, None, None]:
         """Also fills the tree, as the recording goes by."""
         # A mounting may be recorded after the first clouds. Later changes apply from their time.
         if self._tf_static:
@@ -193,11 +200,6 @@ class Recording(Iterator[RecordedFrame]):
             "for a rig that stands still"
         )
 
-    @staticmethod
-    def _warn_of_damage(damage: dict[Path, str]) -> None:
-        for path, why in damage.items():
-            _warn(f"{path} was cut short or is damaged ({why}), and gives only what it holds")
-
 
 def read_recording(
     path: str | os.PathLike[str],
@@ -223,3 +225,8 @@ def read_recording(
 
 def _warn(text: str) -> None:
     warnings.warn(text, RecordingWarning, stacklevel=2)
+
+
+def _warn_of_damage(damage: dict[Path, str]) -> None:
+    for path, why in damage.items():
+        _warn(f"{path} was cut short or is damaged ({why}), and gives only what it holds")
