@@ -10,6 +10,7 @@ pillarize_library(kernels
   api/inspect.cpp
   api/memory.cpp
   api/outline.cpp
+  api/reduce.cpp
   api/ros.cpp
   api/scalar.cpp
   api/scatter.cpp
@@ -53,7 +54,8 @@ if(PILLARIZE_CUDA)
     cuda/runtime.cpp
     cuda/scatter.cu
     cuda/voxelize.cu
-    cuda/workspace.cpp)
+    cuda/workspace.cpp
+    reduce/launch.cu)
   target_link_libraries(pillarize_kernels PRIVATE CUDA::cudart_static)
 else()
   target_sources(pillarize_kernels PRIVATE cuda/absent.cpp)

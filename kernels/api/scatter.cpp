@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "core/scatter_job.hpp"
-#include "core/text.hpp"
+#include "core/tensor_checks.hpp"
 #include "cpu/scatter.hpp"
 #include "cuda/cuda.hpp"
 #include "pillarize/limits.hpp"
@@ -11,18 +11,6 @@
 
 namespace pillarize {
 namespace {
-
-std::string describe(const Tensor& tensor) {
-  return concat("[", join(tensor.shape), "] ", name_of(tensor.type), " on ", tensor.device.name());
-}
-
-void check_memory(std::string_view name, const Tensor& tensor) {
-  if (tensor.size() != 0 &&
-      (tensor.data == nullptr ||
-       reinterpret_cast<std::uintptr_t>(tensor.data) % size_of(tensor.type))) {
-    refuse(name, " is null, or not aligned for ", name_of(tensor.type));
-  }
-}
 
 /// Checks the inputs, and returns the canvas that they give, without memory.
 Tensor canvas_for(const Tensor& features, const Tensor& coords, const Canvas& canvas) {
@@ -45,32 +33,33 @@ Tensor canvas_for(const Tensor& features, const Tensor& coords, const Canvas& ca
     refuse("a canvas of ", channels, " channels is past the limit of ", limits::output_bytes,
            " bytes");
   }
-  const Tensor wanted{nullptr, ScalarType::int32, {features.shape[0], 4}, features.device};
-  if (coords.shape != wanted.shape || coords.type != wanted.type ||
-      coords.device != wanted.device) {
-    refuse("coords must be ", describe(wanted), ", not ", describe(coords));
-  }
-  check_memory("features", features);
-  check_memory("coords", coords);
+  check_tensor("features", features, features);
+  check_tensor("coords", coords,
+               {nullptr, ScalarType::int32, {features.shape[0], 4}, features.device});
   return {.type = features.type,
           .shape = canvas.channels_last ? std::vector{canvas.frames, height, width, channels}
                                         : std::vector{canvas.frames, channels, height, width},
           .device = features.device};
 }
 
+ScatterJob make_job(const Tensor& features, const Tensor& coords, const Canvas& canvas,
+                    const Tensor& cells) {
+  return {.features = static_cast<const std::byte*>(features.data),
+          .coords = static_cast<const std::int32_t*>(coords.data),
+          .canvas = static_cast<std::byte*>(cells.data),
+          .rows = static_cast<std::uint32_t>(features.shape[0]),
+          .channels = static_cast<std::uint32_t>(features.shape[1]),
+          .value_bytes = static_cast<std::uint32_t>(size_of(features.type)),
+          .frames = static_cast<std::uint32_t>(canvas.frames),
+          .height = static_cast<std::uint32_t>(canvas.grid_size[1]),
+          .width = static_cast<std::uint32_t>(canvas.grid_size[0]),
+          .channels_last = canvas.channels_last};
+}
+
 void run(const Tensor& features, const Tensor& coords, const Canvas& canvas, const Tensor& out,
          Stream stream) {
   if (canvas.frames == 0) return;
-  const ScatterJob job{.features = static_cast<const std::byte*>(features.data),
-                       .coords = static_cast<const std::int32_t*>(coords.data),
-                       .canvas = static_cast<std::byte*>(out.data),
-                       .rows = static_cast<std::uint32_t>(features.shape[0]),
-                       .channels = static_cast<std::uint32_t>(features.shape[1]),
-                       .value_bytes = static_cast<std::uint32_t>(size_of(features.type)),
-                       .frames = static_cast<std::uint32_t>(canvas.frames),
-                       .height = static_cast<std::uint32_t>(canvas.grid_size[1]),
-                       .width = static_cast<std::uint32_t>(canvas.grid_size[0]),
-                       .channels_last = canvas.channels_last};
+  const ScatterJob job = make_job(features, coords, canvas, out);
   if (out.device.is_cuda()) {
     cuda::scatter(job, out.device.index, stream);
   } else {
@@ -96,12 +85,20 @@ Tensor scatter(const Tensor& features, const Tensor& coords, const Canvas& canva
 
 void scatter_async(const Tensor& features, const Tensor& coords, const Canvas& canvas,
                    const Tensor& out, Stream stream) {
-  const Tensor wanted = canvas_for(features, coords, canvas);
-  if (out.shape != wanted.shape || out.type != wanted.type || out.device != wanted.device) {
-    refuse("the canvas must be ", describe(wanted), ", not ", describe(out));
-  }
-  check_memory("the canvas", out);
+  check_tensor("the canvas", out, canvas_for(features, coords, canvas));
   run(features, coords, canvas, out, stream);
+}
+
+void gather_async(const Tensor& cells, const Tensor& coords, const Canvas& canvas,
+                  const Tensor& out, Stream stream) {
+  check_tensor("the canvas", cells, canvas_for(out, coords, canvas));
+  ScatterJob job = make_job(out, coords, canvas, cells);
+  job.gathered = static_cast<std::byte*>(out.data);
+  if (out.device.is_cuda()) {
+    cuda::gather(job, out.device.index, stream);
+  } else {
+    cpu::gather(job);
+  }
 }
 
 }  // namespace pillarize

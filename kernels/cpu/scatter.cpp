@@ -23,16 +23,11 @@ struct Target {
 
 using Targets = std::vector<Target>;
 
-std::uint32_t cell_of(const ScatterJob& job, std::uint32_t row) {
-  const std::int32_t* at = job.coords + std::size_t{4} * row;
-  return job.cell(at[0], at[1], at[2], at[3]);
-}
-
 /// The rows in each band of each frame, in order.
 std::vector<Targets> targets_by_band(const ScatterJob& job, std::size_t bands) {
   std::vector<Targets> targets(job.frames * bands);
   for (std::uint32_t row = 0; row < job.rows; ++row) {
-    const std::uint32_t cell = cell_of(job, row);
+    const std::uint32_t cell = job.cell_of(row);
     if (cell == job.cells()) continue;
     const std::uint32_t in_frame = cell % job.frame_cells();
     targets[cell / job.frame_cells() * bands + in_frame / band_cells].push_back(
@@ -68,9 +63,22 @@ void fill_rows(const ScatterJob& job) {
   const std::size_t row_bytes = std::size_t{job.channels} * job.value_bytes;
   std::memset(job.canvas, 0, job.cells() * row_bytes);
   for (std::uint32_t row = 0; row < job.rows; ++row) {
-    const std::uint32_t cell = cell_of(job, row);
+    const std::uint32_t cell = job.cell_of(row);
     if (cell == job.cells()) continue;
     std::memcpy(job.canvas + cell * row_bytes, job.features + row * row_bytes, row_bytes);
+  }
+}
+
+template <typename Value>
+void gather_values(const ScatterJob& job) {
+  std::vector<bool> taken(job.cells() + 1);
+  for (std::uint32_t row = job.rows; row-- > 0;) {
+    const std::uint32_t own = job.cell_of(row);
+    const std::uint32_t cell = taken[own] ? job.cells() : own;
+    taken[own] = true;
+    for (std::uint32_t channel = 0; channel < job.channels; ++channel) {
+      job.gather<Value>(row, cell, channel);
+    }
   }
 }
 
@@ -84,6 +92,10 @@ void scatter(const ScatterJob& job) {
   } else {
     fill_planes<std::uint16_t>(job);
   }
+}
+
+void gather(const ScatterJob& job) {
+  job.value_bytes == 4 ? gather_values<std::uint32_t>(job) : gather_values<std::uint16_t>(job);
 }
 
 }  // namespace pillarize::cpu

@@ -5,5 +5,6 @@
 namespace pillarize::cpu {
 
 void scatter(const ScatterJob& job);
+void gather(const ScatterJob& job);
 
 }  // namespace pillarize::cpu

@@ -23,5 +23,6 @@ Device locate(const void* /*address*/) { absent(); }
 Pool stream_pool(int /*device*/, Stream /*stream*/) { absent(); }
 std::unique_ptr<Backend> make_backend(int /*device*/) { absent(); }
 void scatter(const ScatterJob& /*job*/, int /*device*/, Stream /*stream*/) { absent(); }
+void gather(const ScatterJob& /*job*/, int /*device*/, Stream /*stream*/) { absent(); }
 
 }  // namespace pillarize::cuda

@@ -32,5 +32,6 @@ Pool stream_pool(int device, Stream stream);
 
 std::unique_ptr<Backend> make_backend(int device);
 void scatter(const ScatterJob& job, int device, Stream stream);
+void gather(const ScatterJob& job, int device, Stream stream);
 
 }  // namespace pillarize::cuda

@@ -28,8 +28,7 @@ __global__ void note_rows(ScatterJob job, std::uint32_t* map) {
 #endif
   const std::uint32_t row = blockIdx.x * threads + threadIdx.x;
   if (row >= job.rows) return;
-  const std::int32_t* at = job.coords + std::size_t{4} * row;
-  const std::uint32_t cell = job.cell(at[0], at[1], at[2], at[3]);
+  const std::uint32_t cell = job.cell_of(row);
   if (cell < job.cells()) atomicMax(map + cell, row + 1);
 }
 
@@ -104,6 +103,22 @@ __global__ void __launch_bounds__(threads) channels_last(ScatterJob job, std::ui
   }
 }
 
+/// A warp takes a row. The one row that finds its number in the map takes the cell, and clears it.
+template <typename Value>
+__global__ void __launch_bounds__(threads) gather_rows(ScatterJob job, std::uint32_t* map) {
+  wait_for_earlier_work();
+  const std::uint32_t row = blockIdx.x * (threads / 32) + threadIdx.x / 32;
+  if (row >= job.rows) return;
+  std::uint32_t cell = job.cell_of(row);
+  if (threadIdx.x % 32 == 0 && cell < job.cells() && atomicCAS(map + cell, row + 1, 0) != row + 1) {
+    cell = job.cells();
+  }
+  cell = __shfl_sync(~0U, cell, 0);
+  for (std::uint32_t channel = threadIdx.x % 32; channel < job.channels; channel += 32) {
+    job.gather<Value>(row, cell, channel);
+  }
+}
+
 using Kernel = void (*)(ScatterJob, std::uint32_t*);
 
 /// The kernel with the widest loads and stores that sizes and addresses allow.
@@ -130,9 +145,9 @@ void start(Kernel kernel, std::uint32_t blocks, const ScatterJob& job, std::uint
   check(cudaLaunchKernelEx(&config, kernel, job, map), "scattering to the canvas");
 }
 
-}  // namespace
-
-void scatter(const ScatterJob& job, int device, Stream stream) {
+/// Fills the map, and starts a kernel that uses and empties it.
+void start_with_map(Kernel kernel, std::uint32_t blocks, const ScatterJob& job, int device,
+                    Stream stream) {
   struct Maps {
     std::mutex mutex;
     std::map<int, Workspaces> by_device;
@@ -146,9 +161,20 @@ void scatter(const ScatterJob& job, int device, Stream stream) {
       workspaces.find({.zeroed = sizeof(std::uint32_t) * job.cells()}, stream);
   auto* map = reinterpret_cast<std::uint32_t*>(workspace.zeroed());
   start(note_rows, job.rows / threads + 1, job, map, stream);
-  start(
+  start(kernel, blocks, job, map, stream);
+}
+
+}  // namespace
+
+void scatter(const ScatterJob& job, int device, Stream stream) {
+  start_with_map(
       job.value_bytes == 2 ? choose_kernel<std::uint16_t>(job) : choose_kernel<std::uint32_t>(job),
-      (job.cells() - 1) / strip_cells + 1, job, map, stream);
+      (job.cells() - 1) / strip_cells + 1, job, device, stream);
+}
+
+void gather(const ScatterJob& job, int device, Stream stream) {
+  start_with_map(job.value_bytes == 2 ? gather_rows<std::uint16_t> : gather_rows<std::uint32_t>,
+                 job.rows / (threads / 32) + 1, job, device, stream);
 }
 
 }  // namespace pillarize::cuda

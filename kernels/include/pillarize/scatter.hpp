@@ -30,4 +30,9 @@ Tensor scatter(const Tensor& features, const Tensor& coords, const Canvas& canva
 void scatter_async(const Tensor& features, const Tensor& coords, const Canvas& canvas,
                    const Tensor& out, Stream stream = nullptr);
 
+/// The gradient of scatter(): each row of `out` gets the values of its cell in `cells`, a tensor
+/// like the canvas. A row that scatter() would skip or overwrite gets zeros.
+void gather_async(const Tensor& cells, const Tensor& coords, const Canvas& canvas,
+                  const Tensor& out, Stream stream = nullptr);
+
 }  // namespace pillarize
