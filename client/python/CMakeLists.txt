@@ -16,6 +16,7 @@ nanobind_add_module(pillarize_python NOMINSIZE NB_SUPPRESS_WARNINGS
   src/module.cpp
   src/spec.cpp
   src/sweeps.cpp
+  src/training.cpp
   src/voxelizer.cpp)
 pillarize_target(pillarize_python)
 target_link_libraries(pillarize_python PRIVATE pillarize::kernels pillarize::weights)
@@ -37,7 +38,7 @@ install(TARGETS pillarize_python DESTINATION pillarize COMPONENT python EXCLUDE_
 
 # Links to the sources make build/python an importable package.
 file(MAKE_DIRECTORY ${package})
-file(GLOB sources CONFIGURE_DEPENDS pillarize/*.py pillarize/*.pyi pillarize/py.typed)
+file(GLOB sources CONFIGURE_DEPENDS pillarize/*.py pillarize/*.pyi pillarize/py.typed pillarize/torch)
 foreach(source IN LISTS sources)
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)

@@ -139,7 +139,7 @@ def test_scatter_refuses_what_it_cannot_place():
     for arguments, words in [
         ((features, coords, (8, 8, 2)), "layer"),
         ((features, coords[:1], (8, 8, 1)), "coords"),
-        ((features, coords.astype(np.int64), (8, 8, 1)), "int32"),
+        ((features, coords.astype(np.float32), (8, 8, 1)), "int32"),
     ]:
         with pytest.raises(pillarize.InvalidArgument, match=words):
             pillarize.scatter(*arguments, frames=1)

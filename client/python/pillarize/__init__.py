@@ -78,3 +78,12 @@ __all__ = [
     "save_result",
     "scatter",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """Imports on first use the modules that not everyone can or wants to import."""
+    if name not in ("mmcv", "spconv", "torch"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import importlib
+
+    return importlib.import_module(f".{name}", __name__)

@@ -55,18 +55,20 @@ class PyTorch(Framework):
     handover = Handover.capsule
 
     def __init__(self) -> None:
-        # The functions behind torch.utils.dlpack and torch.cuda.current_stream(), whose wrappers
-        # cost several microseconds a call.
         self._torch = importlib.import_module("torch")
-        self._core = self._torch._C
-        self._to_dlpack = self._core._to_dlpack
-        self._from_dlpack = self._core._from_dlpack
+        self._to_dlpack = self._torch.utils.dlpack.to_dlpack
+        self._from_dlpack = self._torch.from_dlpack
 
     def export(self, array: Any) -> Any:
+        if _is_recorded(self._torch, array):
+            raise InvalidArgument(
+                "a trace would keep this call's result as a constant: only a Voxelizer or a "
+                "PillarEncoder, given a tensor or a list of tensors, can be traced"
+            )
         return self._to_dlpack(array.contiguous())
 
     def stream(self, gpu: int) -> int:
-        stream: int = self._core._cuda_getCurrentRawStream(gpu)
+        stream: int = self._torch.cuda.current_stream(gpu).cuda_stream
         return stream
 
     @functools.cache  # noqa: B019 - there is one instance, which lasts
@@ -88,6 +90,37 @@ class PyTorch(Framework):
 
     def upload(self, tensor: Any, gpu: int) -> Any:
         return self._from_dlpack(tensor).cuda(gpu)
+
+
+def is_traced(array: Any) -> bool:
+    """Whether this is a tensor whose uses PyTorch is compiling, exporting or tracing."""
+    torch: Any = sys.modules.get("torch")
+    return isinstance(array, getattr(torch, "Tensor", ())) and (
+        (has_operators(torch) and torch.compiler.is_compiling()) or _is_recorded(torch, array)
+    )
+
+
+def are_traced(points: Any) -> bool:
+    """Whether a call's argument is such a tensor, or a list of them."""
+    if not isinstance(points, (list, tuple)):
+        return is_traced(points)
+    return len(points) > 0 and all(is_traced(cloud) for cloud in points)
+
+
+def has_operators(torch: Any) -> bool:
+    """Whether this PyTorch can register our operators, as from 2.5. Eager calls need none."""
+    return hasattr(torch.library, "infer_schema")
+
+
+def _is_recorded(torch: Any, tensor: Any) -> bool:
+    """Whether a graph is being made by running the code, so that it would miss a call of ours."""
+    if torch.jit.is_tracing():
+        return True
+    if not (torch.overrides.has_torch_function((tensor,)) and has_operators(torch)):
+        return False
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    return get_proxy_mode() is not None
 
 
 class _OwnedStream(int):

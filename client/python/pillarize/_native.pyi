@@ -115,6 +115,54 @@ def scatter(
     make: _Make,
     /,
 ) -> Any: ...
+def gather(
+    cells: Tensor, coords: Tensor, channels_last: bool, out: Tensor, stream: int, /
+) -> None: ...
+def pillar_sum(rows: Tensor, ends: Tensor, mean: bool, out: Tensor, stream: int, /) -> None: ...
+def pillar_max(
+    rows: Tensor, ends: Tensor, out: Tensor, winners: Tensor, stream: int, /
+) -> None: ...
+def pillar_broadcast(values: Tensor, ends: Tensor, out: Tensor, stream: int, /) -> None: ...
+
+absent: Tensor
+
+class Upstream:
+    def __init__(self, winners: Tensor, pooled: Tensor, activations: Tensor, /) -> None: ...
+
+class TrainingLayer:
+    min_width: int
+    max_width: int
+    scratch_rows: int
+    def __init__(
+        self,
+        rows: Tensor,
+        weights: Tensor,
+        shared: Tensor,
+        ends: Tensor,
+        gamma: Tensor,
+        beta: Tensor,
+        moments: Tensor,
+        scratch: Tensor,
+        max_points: int,
+        epsilon: float,
+        stream: int,
+        /,
+    ) -> None: ...
+    def measure(self) -> None: ...
+    def pool(
+        self,
+        pooled: Tensor,
+        winners: Tensor,
+        activations: Tensor,
+        statistics: Tensor,
+        momentum: float,
+        /,
+    ) -> None: ...
+    def sum_gradients(self, upstream: Upstream, sums: Tensor, /) -> None: ...
+    def propagate(
+        self, upstream: Upstream, sums: Tensor, gradient: Tensor, shared_gradient: Tensor, /
+    ) -> None: ...
+
 def make_pose(rotation: Sequence[float], position: Sequence[float], /) -> list[float]: ...
 def compose(second: _Matrix, first: _Matrix, /) -> list[float]: ...
 def relative_pose(reference: _Matrix, pose: _Matrix, /) -> list[float]: ...

@@ -21,7 +21,7 @@ _STATE_KEYS = ("model_state", "state_dict", "model_state_dict", "model")
 
 
 class Encoder:
-    """One to three layers, each a matrix [outputs, inputs] and a bias, with any BatchNorm folded in.
+    """One to three layers, each a matrix [outputs, inputs] and a bias, any BatchNorm folded in.
 
     After the first, a matrix has columns for the point's own values, then as many for the pillar's
     pooled ones. With `max_points`, a spec with another cap is refused.
@@ -29,6 +29,8 @@ class Encoder:
 
     #: A copy of the PyTorch module that it came from, which a spec must reproduce.
     _module: Any = None
+    #: The spec of the PillarEncoder that it came from.
+    _spec: Spec | None = None
     #: The epsilon that was folded in, if the weights' source did not record one.
     _assumed_epsilon: float | None = None
 
@@ -104,14 +106,23 @@ def load_encoder(
     return encoder
 
 
-def spec_for(encoder: Encoder, spec: Spec) -> Spec:
-    """The spec to run the encoder with, checked against what its config and its module say."""
-    pooling, epsilon = spec._trained
+def for_encoder(spec: Spec) -> Spec:
+    """The spec of the rows that its config's encoder takes."""
+    pooling, _ = spec._trained
     if pooling != "max":
         raise InvalidArgument(f"the config's encoder pools with mode={pooling!r}, not the maximum")
+    return from_texts(spec._stated.for_encoder().texts(), spec.columns)
+
+
+def spec_for(encoder: Encoder, spec: Spec) -> Spec:
+    """The spec to run the encoder with, checked against what its config and its module say."""
+    _, epsilon = spec._trained
     if encoder._assumed_epsilon not in (None, epsilon):
         raise InvalidArgument(f"the config's epsilon is {epsilon}: give that to load_encoder()")
-    spec = from_texts(spec._stated.for_encoder().texts(), spec.columns)
+    spec = for_encoder(spec)
+    for key in ("channels", "capped", "voxel_size") if encoder._spec else ():
+        if (own := getattr(encoder._spec, key)) != getattr(spec, key):
+            raise InvalidArgument(f"{key}: the module has {own}, not {getattr(spec, key)}")
     if encoder._module is not None and spec.layout not in ("dynamic", "mean"):
         # It imports PyTorch, and this module.
         from ._probe import require_reproduced

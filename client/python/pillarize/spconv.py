@@ -1,5 +1,6 @@
-"""A stand-in for spconv.pytorch.utils.PointToVoxel, which gives the bytes of its CPU path."""
+"""Stand-ins for spconv's voxelizers, which give the bytes of its CPU path."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,16 +27,17 @@ class PointToVoxel:
         max_num_points_per_voxel: int,
         device: Any = None,
     ) -> None:
-        self._voxelize = _drop_in.voxelizer(
+        spec = _drop_in.spec(
             vsize_xyz,
             coors_range_xyz,
             num_point_features,
             max_pillars=max_num_voxels,
             max_points=max_num_points_per_voxel,
         )
-        self._voxelize_with_map = Voxelizer(self._voxelize.spec, point_map=True)
+        self._voxelize = Voxelizer(spec)
+        self._voxelize_with_map = Voxelizer(spec, point_map=True)
         #: Cells along z, y and x.
-        self.grid_size = list(reversed(self._voxelize.spec.grid_size))
+        self.grid_size = list(reversed(spec.grid_size))
 
     def __call__(
         self, pc: Any, clear_voxels: bool = True, empty_mean: bool = False
@@ -52,6 +54,30 @@ class PointToVoxel:
         out = self._voxelize_with_map(pc)
         rows = out.point_to_pillar
         return *_tensors(out), rows.astype(np.int64) if isinstance(pc, np.ndarray) else rows.long()
+
+
+class Point2VoxelCPU3d(PointToVoxel):
+    """Takes and gives spconv's own tensors, those of cumm.tensorview. Arrays give arrays."""
+
+    def point_to_voxel(self, points: Any, clear_voxels: bool = True) -> tuple[Any, ...]:
+        """The voxels, their cells as z, y, x, and their numbers of points."""
+        tensorview: Any = sys.modules.get("cumm.tensorview")
+        if tensorview is None or not isinstance(points, tensorview.Tensor):
+            return self(points)
+        arrays = self(points.numpy_view())
+        views = tuple(map(tensorview.from_numpy, arrays))
+        # A view does not keep its array, and a clone of an empty one loses its shape.
+        return tuple(view.clone() for view in views) if len(arrays[0]) else views
+
+
+def gather_features_by_pc_voxel_id(
+    seg_res_features: Any, pc_voxel_id: Any, invalid_value: float = 0
+) -> Any:
+    """Each point's row of the voxels' features, or `invalid_value` where its voxel is -1."""
+    import torch
+
+    last = seg_res_features.new_full((1, *seg_res_features.shape[1:]), invalid_value)
+    return torch.cat([seg_res_features, last])[pc_voxel_id.to(last.device)]
 
 
 def _tensors(out: Result) -> tuple[Any, Any, Any]:

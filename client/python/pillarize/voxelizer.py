@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _cuda, _native
+from ._frameworks import are_traced
 from .clouds import view_batch
 from .encoder import Encoder, load_encoder, spec_for
 from .errors import SPAWN_REMEDY, DeviceUnavailable, InvalidArgument
@@ -49,6 +50,10 @@ class Voxelizer:
             self._spec = spec_for(self._encoder, self._spec)
         elif canvas:
             raise InvalidArgument("canvas: it needs an encoder; to place features, see scatter()")
+        # For traced calls, which cannot ask the library.
+        self._yaml = self._spec.to_yaml()
+        layers = self._encoder.layers if self._encoder else ()
+        self._weights = [array.copy() for layer in layers for array in layer]
         self._asked = None if device is None else str(device)
         self._threads = threads
         # A call takes an engine out and puts it back, so a forked child never finds one locked.
@@ -75,6 +80,10 @@ class Voxelizer:
 
         A frame is an [N, C] array, a structured array, a PointCloud2, a Cloud or a Frame.
         """
+        if are_traced(points):
+            from .torch._voxelize import traced_call
+
+            return traced_call(self, points, columns)
         return self._run(points, columns, False)
 
     def _run(self, points: Any, columns: Sequence[str] | None, compact: bool) -> Result:
@@ -107,7 +116,7 @@ class Voxelizer:
                 self._spec._stated,
                 device,
                 self._threads,
-                self._encoder and self._encoder._native,
+                self._encoder._native if self._encoder else None,
                 self._canvas,
                 self._channels_last,
             )

@@ -19,6 +19,7 @@ void bind_encoder(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_spec(nb::module_& module);
 void bind_sweeps(nb::module_& module);
+void bind_training(nb::module_& module);
 void bind_voxelizer(nb::module_& module);
 
 /// This process's pool for results that no voxelizer owns.

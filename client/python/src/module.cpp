@@ -41,6 +41,7 @@ NB_MODULE(_native, module) {
   bind_arrays(module);
   bind_encoder(module);
   bind_voxelizer(module);
+  bind_training(module);
   bind_sweeps(module);
   bind_files(module);
 #ifdef PILLARIZE_PYTHON_CLIENT
