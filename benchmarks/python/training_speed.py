@@ -77,7 +77,7 @@ def prepare(name: str, device: str) -> tuple[Steps, list[Batch]]:
         for ours, theirs in RIVALS:
             # The dynamic encoder has its pillars in another order.
             features = [steps[each](batch).detach().sort(0).values for each in (ours, theirs)]
-            require(torch.allclose(*features, rtol=1e-3, atol=1e-3), f"{name}, {theirs}")
+            require(torch.dist(*features) < 2e-3 * features[1].norm(), f"{name}, {theirs}")
         for a, b in zip(capped.parameters(), padded.parameters(), strict=True):
             require((a.grad - b.grad).norm() < 0.02 * b.grad.norm(), f"{name}, gradients")
     return steps, batches

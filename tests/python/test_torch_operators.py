@@ -126,7 +126,7 @@ def test_opcheck(device):
         (ops.gather, (random(2, 2, 3, 4), coords, True)),
         (ops.pillar_sum, (random(8, 4), counts, True)),
         (ops.pillar_max, (random(8, 4), counts)),
-        (ops.pillar_broadcast, (random(3, 4), counts, 8)),
+        (ops.pillar_broadcast, (random(3, 4), counts, random(8).detach())),
         (ops.encoder_layer, (random(11, 4), None, random(3, 4), *layer)),
         (ops.encoder_layer, (random(8, 10).detach(), random(4, 10), None, *layer)),
     ]:

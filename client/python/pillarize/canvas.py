@@ -14,7 +14,7 @@ def scatter(
 ) -> Any:
     """Puts each row of `features` in the cell that its row of `coords` names, and zeros elsewhere.
 
-    `features` is [P, C], [1, P, C] or [P, 1, C], in float32, float16 or PyTorch's bfloat16, and
+    `features` is [P, C], or those rows on two axes, in float32, float16 or PyTorch's bfloat16, and
     `coords` is [P, 4] in int32 or int64. The canvas is [frames, C, ny, nx], or [frames, ny, nx, C]
     with `channels_last`, of the same framework and device. Unused rows are skipped. Where rows
     share a cell, the last one wins, and PyTorch's gradient flows back to that one alone.
@@ -23,7 +23,7 @@ def scatter(
     of_pytorch = isinstance(features, tensor) and isinstance(coords, tensor)
     if not of_pytorch and framework_of(coords) is not framework_of(features):
         raise InvalidArgument("features and coords must be arrays of one framework")
-    if features.ndim == 3 and (features.shape[1] == 1 or features.shape[0] == 1):
+    if features.ndim == 3:
         features = features.reshape(-1, features.shape[2])
     if str(coords.dtype).endswith("int64"):
         # What is outside the canvas must not wrap around into it.

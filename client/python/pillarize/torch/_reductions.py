@@ -30,7 +30,7 @@ def pillar_max(rows: Tensor, num_points: Tensor) -> Tensor:
 
 def pillar_broadcast(values: Tensor, num_points: Tensor, like: Tensor) -> Tensor:
     """[P, C] to [N, C]: each row gets its pillar's values. `like` is any tensor of N rows."""
-    return _broadcast(values, num_points, like.shape[0])
+    return _broadcast(values, num_points, like.detach())
 
 
 def _widened(matrix: Tensor) -> Tensor:
@@ -68,7 +68,8 @@ def _save_sum(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 def _sum_gradient(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
     (num_points,) = ctx.saved_tensors
     each = _widened(gradient) / num_points.clamp(min=1)[:, None] if ctx.mean else gradient
-    return _broadcast(each.to(gradient.dtype), num_points, ctx.rows), None, None
+    like = gradient.new_empty(ctx.rows, 0)
+    return _broadcast(each.to(gradient.dtype), num_points, like), None, None
 
 
 def _run_max(rows: Tensor, num_points: Tensor) -> tuple[Tensor, Tensor]:
@@ -95,15 +96,15 @@ def _max_gradient(ctx: Any, gradient: Tensor, _: Any) -> tuple[Any, ...]:
     return rows[:-1], None
 
 
-def _run_broadcast(values: Tensor, num_points: Tensor, rows: int) -> Tensor:
-    wide, ends = _widened(values), _ends(num_points, rows)
-    out = _outline_broadcast(wide, num_points, rows)
+def _run_broadcast(values: Tensor, num_points: Tensor, like: Tensor) -> Tensor:
+    wide, ends = _widened(values), _ends(num_points, len(like))
+    out = _outline_broadcast(wide, num_points, like)
     _native.pillar_broadcast(view(wide), ends, view(out), stream_of(values))
     return out.to(values.dtype)
 
 
-def _outline_broadcast(values: Tensor, num_points: Tensor, rows: int) -> Tensor:
-    return values.new_zeros(rows, values.shape[1])
+def _outline_broadcast(values: Tensor, num_points: Tensor, like: Tensor) -> Tensor:
+    return values.new_zeros(like.shape[0], values.shape[1])
 
 
 def _save_broadcast(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -132,7 +133,8 @@ _max = Operator(
 )
 _broadcast = Operator(
     "pillar_broadcast",
-    "(Tensor values, Tensor num_points, SymInt rows) -> Tensor",
+    # TorchScript's tracer would keep a number of rows as a constant.
+    "(Tensor values, Tensor num_points, Tensor like) -> Tensor",
     _run_broadcast,
     _outline_broadcast,
     _save_broadcast,

@@ -8,6 +8,7 @@ from torch import Tensor
 from .. import _native
 from .._frameworks import is_traced
 from ..canvas import scatter_arrays
+from ..errors import InvalidArgument
 from ._operator import Operator, stream_of, view
 
 
@@ -18,6 +19,8 @@ def scatter_tensors(
         frames = int(frames)
     elif torch.onnx.is_in_onnx_export():
         return _scatter_for_onnx(features, coords, grid_size, frames, channels_last)
+    elif isinstance(frames, Tensor):
+        raise InvalidArgument("frames must be an int: a trace would keep a tensor's as a constant")
     return scatter(features, coords, grid_size, frames, channels_last)
 
 
