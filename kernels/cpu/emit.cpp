@@ -116,6 +116,7 @@ void write_slots(const FrameOutput& frame, Count channels, const Decorate decora
   // Calls `write(point, placement, slot)` on a run whose channels take `value_bytes` each.
   const auto for_each_slot = [&](const PlainCloud& cloud, Placements run, auto value_bytes,
                                  auto write) {
+    // A function, so that it stays a constant within the loops.
     const auto slot_bytes = [=] { return std::size_t{channels} * value_bytes; };
     if (starts != nullptr) {
       for_each_point(cloud, run, [=](const float* point, Placement to) mutable {

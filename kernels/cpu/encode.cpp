@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <numeric>
 
 #include "cpu/linear.hpp"
 #include "cpu/scatter.hpp"
@@ -104,7 +103,7 @@ void FeatureWriter::encode(const Plan& plan, const Groups& groups, Emitter& emit
     const bool padded = both(format.capped, count < format.max_points);
     starts[pillar + 1] = starts[pillar] + count + (padded ? 1 : 0);
   }
-  // What the points leave at zero are the rows that stand for padding, and the last tile's rest.
+  // No point overwrites the rows that stand for padding, or those that fill up the last tile.
   const std::size_t floats = (starts.back() + tile_rows) * channels;
   float* const rows = rows_.reserve(floats);
   std::fill_n(rows, floats, 0.0F);

@@ -55,7 +55,7 @@ void look_up(const Hits& hits, Table& table, Runs& runs, Groups& groups) {
   groups.stats.pillars_found = found;
 }
 
-/// `map` starts at the place of point number 0.
+/// `map` is indexed by the hits' numbers, which leave out the points past `live_points`.
 void map_points(Caps caps, const Hits& hits, const Hits::Column& pillars, std::int32_t* map) {
   // Past the cap, whether a point has a pillar is unpredictable, so there is no branch on it.
   for (std::uint32_t hit = 0, count = hits.count; hit < count; ++hit)
@@ -148,7 +148,8 @@ void Grouper::apply_caps(const Plan& plan, std::uint32_t frame_points, Groups& g
   std::size_t kept = 0;
   for (std::uint32_t& count : std::span(groups.counts, groups.pillars)) {
     placed += count;
-    kept += count = std::min(count, max_points);
+    count = std::min(count, max_points);
+    kept += count;
   }
   if (groups.placements.size > kept) overflow_.choose_points(format, groups);
   stats.kept = kept;

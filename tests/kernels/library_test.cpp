@@ -83,6 +83,25 @@ TEST_P(OnDevice, PointCountsCanComeFromMemory) {
   }
 }
 
+TEST_P(OnDevice, ThePointMapHasAPlaceForPointsThatAreNotLive) {
+  const std::vector<float> points{1, 1, 0, 0, 9, 9, 0, 0, 5, 5, 0, 0};
+  const Cloud all = Cloud::packed(points, 4);
+  Voxelizer voxelizer({.preset = "kitti",
+                       .max_pillars = 2,
+                       .point_map = true,
+                       .keep_pillars = KeepPillars::nearest},
+                      device);
+  std::vector<Frame> frames = copy_to(device, {Frame({all, all})});
+  std::int32_t live = 1;
+  const Tensor count = copy_to(device, Tensor{&live, ScalarType::int32, {1}});
+  frames[0].clouds[0].live_points = count.values<std::int32_t>().data();
+  const CallerBuffers out(voxelizer, frames);
+  voxelizer.voxelize_async(frames, out.buffers());
+  const Result result = out.read();
+  EXPECT_TRUE(std::ranges::equal(result.point_to_pillar.values<std::int32_t>(),
+                                 std::array{0, -1, -1, 0, -1, 1}));
+}
+
 TEST_P(OnDevice, ShortBuffersAreRefused) {
   const std::vector<float> points = random_scan(100, 4, 3);
   const std::vector<Frame> frames = copy_to(device, {Frame(Cloud::packed(points, 4))});
