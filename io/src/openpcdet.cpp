@@ -59,8 +59,10 @@ const std::string data_keys =
     "MAP_CLASS_TO_KITTI TRAINING_CATEGORIES EVAL_LYFT_IOU_LIST";
 constexpr std::string_view step_keys =
     "NAME VOXEL_SIZE MAX_POINTS_PER_VOXEL MAX_NUMBER_OF_VOXELS DOUBLE_FLIP SHUFFLE_ENABLED "
-    "REMOVE_OUTSIDE_BOXES USE_CENTER_TO_FILTER min_num_corners DOWNSAMPLE_FACTOR mean std";
-constexpr std::string_view vfe_keys = "NAME USE_ABSLOTE_XYZ WITH_DISTANCE USE_NORM NUM_FILTERS";
+    "REMOVE_OUTSIDE_BOXES USE_CENTER_TO_FILTER STRICT_MASK min_num_corners DOWNSAMPLE_FACTOR mean "
+    "std";
+constexpr std::string_view vfe_keys =
+    "NAME USE_ABSLOTE_XYZ WITH_DISTANCE USE_NORM NUM_FILTERS USE_CLUSTER_XYZ";
 
 bool is_dynamic(Vfe vfe) { return vfe >= Vfe::dynamic_pillars; }
 

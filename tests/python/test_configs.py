@@ -1,5 +1,6 @@
 """Training configs give the tensors of their own loaders, or say why they cannot."""
 
+import subprocess
 import warnings
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from mmengine import Config
 
 import pillarize
 from pillarize import Cloud, ConfigWarning, Frame, InvalidArgument, Spec
+from server_process import server
 
 CASES = Path(__file__).parents[1] / "io/configs"
 TIMED = np.float32([[5, 1, 0, 7, -2], [9, -1, 0, 8, -4]])
@@ -63,12 +65,14 @@ def test_a_shift_is_asked_about():
     assert kept(load("shift.yaml", loader_steps="done"), points) == [[9, -1, 1, 0.25]]
 
 
-def test_tanh_is_the_nearest_float():
+def test_tanh_is_the_nearest_float(device):
     bits = np.random.default_rng(0).integers(2**32, size=20_000, dtype=np.uint32)
     ramp = np.linspace(-11, 11, 40_001, dtype=np.float32)
     values = np.concatenate([bits.view(np.float32), ramp, np.float32([np.inf, -np.inf, -0.0])])
     points = np.column_stack([np.tile(np.float32([5, 1, 0]), (len(values), 1)), values])
-    out = pillarize.Voxelizer("kitti", tanh=["intensity"], max_points=len(values))(points)
+    out = pillarize.Voxelizer("kitti", tanh=["intensity"], max_points=len(values), device=device)(
+        points
+    )
     with np.errstate(invalid="ignore"):
         expected = np.tanh(values.astype(np.float64)).astype(np.float32)
     np.testing.assert_array_equal(out.voxels[0, :, 3], expected)
@@ -269,3 +273,29 @@ def test_mmdet3d_pipelines(mmdet3d_config):
 def test_mmdet3d_configs_that_cannot_be_reproduced(mmdet3d_config, changes, words):
     with pytest.raises(InvalidArgument, match=words):
         pillarize.from_mmdet3d(mmdet3d_config(changes))
+
+
+def test_the_command_and_a_servers_model_follow_the_config(server_program, tmp_path):
+    config = tmp_path / "model.yaml"
+    config.write_text((CASES / "time.yaml").read_text() + "SHIFT_COOR: [0, 0, 1.5]")
+    expected = pillarize.Voxelizer(load(config, loader_steps="apply"))(TIMED).voxels
+    assert expected[:, 0, 2:].tolist() == [[1.5, 7, -2], [1.5, 8, -4]]
+
+    TIMED.tofile(tmp_path / "scan.bin")
+    command = [server_program.with_name("pillarize"), "voxelize", "scan.bin", "--config", config]
+    refused = subprocess.run(
+        [*command, "-o", "a.npz"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (refused.returncode, "--loader-steps" in refused.stderr) == (2, True)
+    subprocess.run([*command, "-o", "a.npz", "--loader-steps", "apply"], cwd=tmp_path, check=True)
+    assert np.array_equal(pillarize.load_result(tmp_path / "a.npz").voxels, expected)
+
+    flags = ["--listen", "127.0.0.1:0", "--model", f"radar={config}", "--loader-steps", "apply"]
+    # Wide records, of which the client sends only the fields in use.
+    wide = np.rec.fromarrays([*TIMED.T, *TIMED.T], names="x,y,z,rcs,time,a,b,c,d,e")
+    with server(server_program, *flags) as (address,):
+        client = pillarize.Client(
+            address, pillarize.Client(address, "kitti").describe().models["radar"]
+        )
+        for points in (TIMED, wide):
+            assert np.array_equal(client(points).voxels, expected)

@@ -137,8 +137,9 @@ class Follower {
 
     Value value = values_.at(*own);
     // A whole network picks each frame's pillars, and scatters them.
-    if (is_finished(value) && (op == "GatherND" || op == "Compress" ||
-                               to_lower(op).find("scatter") != std::string::npos)) {
+    if ((value.kind == pooled || value.kind == repeated) && value.rectified &&
+        (op == "GatherND" || op == "Compress" ||
+         to_lower(op).find("scatter") != std::string::npos)) {
       ends_.insert(value.depth);
       return;
     }
@@ -183,7 +184,13 @@ class Follower {
     if (op == "Transpose") {
       value.axes = transpose(value.axes, constants_.integers(node, "perm", -1));
     } else if (op == "Reshape") {
-      value.axes = reshape(value.axes, constants_.integers(node, "shape", 1));
+      follow_reshape(node, value);
+    } else if (op == "Gather") {
+      // x[:, 0] is a way to drop an axis of length 1.
+      const std::int64_t axis = integer(node, "axis", 0);
+      if (!value.axes[axis_index(axis, value.axes.size())].empty()) return false;
+      value.axes = squeeze(value.axes, {axis});
+      return constants_.value(input(node, 1)).shape.empty();
     } else if (op == "Squeeze") {
       value.axes = squeeze(value.axes, constants_.integers(node, "axes", 1));
     } else if (op == "Unsqueeze") {
@@ -203,6 +210,15 @@ class Follower {
       return op == "Identity";
     }
     return true;
+  }
+
+  void follow_reshape(const NodeProto& node, Value& value) try {
+    value.axes = reshape(value.axes, constants_.integers(node, "shape", 1));
+  } catch (const InvalidArgument&) {
+    // Pooled values may take any shape on their way to a scatter. Nothing else accepts these.
+    if (value.kind != pooled && value.kind != repeated) throw;
+    value.kind = repeated;
+    value.axes.clear();
   }
 
   /// Follows a step of a layer, or returns false.

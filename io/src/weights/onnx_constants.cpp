@@ -113,7 +113,7 @@ Weights Constants::compute(const NodeProto& node) {
     const auto& stated = node.attribute(0);
     if (stated.name() == "value") return read(stated.t());
     if (stated.name() == "value_ints") return list_of(stated.ints());
-    if (stated.name() == "value_int") return list_of(Integers{stated.i()});
+    if (stated.name() == "value_int") return {.values = {static_cast<double>(stated.i())}};
   }
   if (op == "Identity" || op == "Cast") return value(input(node, 0));
   if (op == "Transpose" && integers(node, "perm", -1) != Integers{0, 1}) {
