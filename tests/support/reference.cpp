@@ -114,7 +114,7 @@ bool find_cell(const ResolvedSpec& spec, const Values& point, Index& cell) {
 std::vector<std::size_t> cheapest(const std::vector<double>& costs, std::size_t count) {
   std::vector<std::size_t> order(costs.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](std::size_t i) { return costs[i]; });
+  std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(costs[i], i); });
   order.resize(std::min(order.size(), count));
   std::ranges::sort(order);
   return order;
