@@ -40,7 +40,9 @@ FROM runtime AS server
 LABEL org.opencontainers.image.title=pillarize \
       org.opencontainers.image.description="LiDAR points to pillar tensors, over gRPC"
 # The Unix socket never has TLS, so the health check needs no certificate.
-ENV PILLARIZE_LISTEN=0.0.0.0:50051,unix:/run/pillarize/socket \
+# GKE mounts the GPU's driver in /usr/local/nvidia, and does not tell the loader.
+ENV PILLARIZE_LISTEN=:50051,unix:/run/pillarize/socket \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib:/usr/local/nvidia/lib64 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 EXPOSE 50051
 HEALTHCHECK --interval=5s --timeout=5s --start-period=60s \

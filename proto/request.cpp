@@ -2,6 +2,7 @@
 
 #include "pillarize/columns.hpp"
 #include "pillarize/error.hpp"
+#include "pillarize/ros.hpp"
 
 namespace pillarize::wire {
 namespace {
@@ -36,7 +37,7 @@ Cloud decode(const v1::PointLayout& layout, Bytes bytes) {
     }
     cloud.fields.push_back({field.name(), field.offset(), static_cast<ScalarType>(field.type())});
   }
-  return cloud;
+  return repair_extent(std::move(cloud));
 }
 
 Cloud decode(const v1::Cloud& message, const Piece& points, const ResolvedSpec& spec) {
@@ -61,7 +62,8 @@ Pieces encode(std::span<const Frame> frames, v1::VoxelizeRequest& header) {
     v1::Frame& entry = *header.add_frames();
     for (const Cloud& cloud : frame.clouds) {
       encode(cloud, *entry.add_clouds());
-      points.push_back({cloud.data, cloud.owner});
+      // A server would take the bytes of an empty cloud for points whose count was left out.
+      points.push_back({cloud.size() > 0 ? cloud.data : Bytes(), cloud.owner});
     }
   }
   return points;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "pillarize/outline.hpp"
+
 namespace pillarize::server {
 
 std::string setting_of(const Limits& limits, std::int64_t Limits::* limit) {
@@ -39,8 +41,19 @@ Capacity check_batch(const Limits& limits, const ResolvedSpec& spec,
 
   const Capacity needed = capacity(spec, frames);
   check_limit(limits, &Limits::points, needed.points, "points");
-  check_limit(limits, &Limits::output_bytes, needed.total_bytes, "bytes of output");
+  check_limit(limits, &Limits::output_bytes, spec.fixed_shape ? needed.total_bytes : 0,
+              "bytes of output");
   return needed;
+}
+
+void check_output(const Limits& limits, const ResolvedSpec& spec, std::span<const Stats> stats) {
+  const Result dense = outline(spec, {}, extent_of(spec, {}, stats));
+  std::size_t bytes = 0;
+  for (const auto& entry : result_tensors) {
+    const Tensor& tensor = dense.*entry.second;
+    if (tensor.present()) bytes += tensor.size() * size_of(tensor.type);
+  }
+  check_limit(limits, &Limits::output_bytes, bytes, "bytes of output");
 }
 
 }  // namespace pillarize::server

@@ -26,7 +26,7 @@ struct TlsConfig {
 void check_tls(const TlsConfig& tls);
 
 struct Config {
-  /// Each is "host:port" or "unix:PATH". Port 0 takes a free one.
+  /// Each is "host:port", ":port" or "unix:PATH". Port 0 takes a free one.
   std::vector<std::string> listen{"127.0.0.1:50051"};
   /// For TCP addresses only. A Unix socket is guarded by its mode.
   TlsConfig tls{};
@@ -42,6 +42,9 @@ struct Config {
   int workers = 0;
   /// What 0 stands for on the CPU.
   int cpu_workers = std::min(transport::cores(), 16);
+  /// How many shared-memory connections may poll for their next request at once. -1 is a quarter of
+  /// `cpu_workers`.
+  int pollers = -1;
   std::map<std::string, Spec> models{};
   Limits limits{};
   /// How long a stopping server waits for the requests in hand.

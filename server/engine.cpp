@@ -12,6 +12,9 @@ namespace {
 
 /// One connection may use 1/`shares` of --max-requests and of --max-memory-bytes.
 constexpr std::size_t shares = 4;
+/// Until a request has run, its result counts for at most 1/`reservations` of --max-memory-bytes.
+/// The bound that its points give is often ten times what it will use.
+constexpr std::size_t reservations = 16;
 /// What a decoded cloud's description is taken to occupy, for each of its fields.
 constexpr std::size_t bytes_per_field = 128;
 
@@ -89,6 +92,10 @@ struct Engine::Task {
   DecodedRequest decoded{};
   std::shared_ptr<Ticket> ticket{};
   std::size_t input_bytes = 0;
+  /// The result may turn out to be past --max-output-bytes.
+  bool may_be_too_large = false;
+  /// The queue is in order of rounds, and each connection has one request in a round.
+  std::uint64_t round = 0;
   Clock::time_point admitted{};
   Outcome outcome{};
 };
@@ -151,7 +158,12 @@ void Engine::submit(Request request) {
     run(std::move(task), worker);
     return;
   }
-  queue_.push_back(std::move(task));
+  task->round = round_ + 1;
+  for (const auto& earlier : queue_) {
+    if (earlier->request.client == task->request.client) task->round = earlier->round + 1;
+  }
+  const auto place = std::ranges::lower_bound(queue_, task->round, {}, &Task::round);
+  queue_.insert(place, std::move(task));
   lock.unlock();
   wake_.notify_one();
 }
@@ -167,9 +179,12 @@ void Engine::admit(Task& task) {
   const std::size_t message_bytes = task.decoded.load ? task.input_bytes : 0;
   task.input_bytes += description_bytes(task.decoded);
   if (!config_.device.is_cuda()) task.input_bytes += conversion_bytes(task.decoded, needed);
-  const std::size_t bytes = task.input_bytes + result_bytes(task.decoded, needed);
-  task.ticket->hold(bytes + message_bytes);
-  task.request.may_block |= bytes <= small_request_bytes;
+  const std::size_t reserved = std::min<std::size_t>(result_bytes(task.decoded, needed),
+                                                     config_.limits.memory_bytes / reservations);
+  task.ticket->hold(task.input_bytes + message_bytes + reserved);
+  task.may_be_too_large = std::cmp_greater(needed.total_bytes, config_.limits.output_bytes);
+  task.request.may_block |=
+      point_bytes(task.decoded.frames) + needed.total_bytes <= small_request_bytes;
   // Checked after the ticket is held, so that a drain which counts no tickets has missed none.
   if (!open_) throw Unavailable("the server is stopping");
   task.admitted = Clock::now();
@@ -183,6 +198,7 @@ void Engine::work() {
     if (queue_.empty()) break;
     auto task = std::move(queue_.front());
     queue_.pop_front();
+    round_ = task->round;
     Worker& worker = *idle_.back();
     idle_.pop_back();
     lock.unlock();
@@ -203,6 +219,7 @@ void Engine::run(std::unique_ptr<Task> task, Worker& worker) {
       task->outcome.status = {wire::Code::cancelled, "the client has gone"};
     } else {
       if (task->decoded.load) std::exchange(task->decoded.load, nullptr)();
+      if (task->decoded.check) std::exchange(task->decoded.check, nullptr)();
       const auto loaded = Clock::now();
       task->outcome.decode += loaded - std::exchange(started, loaded);
       task->outcome.result = compute(*task, worker);
@@ -223,13 +240,17 @@ void Engine::run(std::unique_ptr<Task> task, Worker& worker) {
 Result Engine::compute(Task& task, Worker& worker) {
   CallOptions options = task.decoded.options;
   std::size_t held_bytes = 0;
-  if (!options.allocator) {
-    options.allocator = [&](std::size_t bytes) {
-      task.ticket->hold(task.input_bytes + (held_bytes = bytes));
-      return pool_(bytes);
-    };
-  }
+  options.allocator = [&](std::size_t bytes) {
+    // On a GPU the size is only an estimate, which the client's share of memory bounds.
+    if (!options.output || !options.output->is_cuda()) {
+      check_limit(config_.limits, &Limits::output_bytes, bytes, "bytes of output");
+    }
+    if (task.decoded.options.allocator) return task.decoded.options.allocator(bytes);
+    task.ticket->hold(task.input_bytes + (held_bytes = bytes));
+    return pool_(bytes);
+  };
   Result result = worker.voxelize(task.decoded.spec, task.decoded.frames, options);
+  if (task.may_be_too_large) check_output(config_.limits, task.decoded.spec, result.stats);
   task.decoded.frames.clear();
   task.ticket->hold(held_bytes);
 

@@ -38,6 +38,8 @@ struct DecodedRequest {
   /// If set, the worker calls it first, to copy the points from the message into the clouds'
   /// memory. That keeps the copy off the transport's threads, and warms the worker's cache.
   std::function<void()> load{};
+  /// If set, the worker calls it next. It may read the points, and throws if they are wrong.
+  std::function<void()> check{};
   /// A deadline that the message itself states.
   Clock::time_point deadline = Clock::time_point::max();
 };
@@ -104,6 +106,8 @@ class Engine {
   mutable std::mutex mutex_;
   std::condition_variable wake_;
   std::deque<std::unique_ptr<Task>> queue_;
+  /// That of the latest task to leave the queue.
+  std::uint64_t round_ = 0;
   /// The last one has the warmest caches.
   std::vector<Worker*> idle_;
   std::atomic<bool> destroying_ = false;

@@ -1,5 +1,7 @@
 #include "server/grpc_calls.hpp"
 
+#include <grpc/grpc_security.h>
+
 #include <deque>
 #include <mutex>
 #include <optional>
@@ -13,10 +15,21 @@ namespace {
 /// Requests of one stream that may be unanswered before the server stops reading it.
 constexpr std::size_t stream_window = 8;
 
+/// The callers on a Unix socket all have one address, so each is told apart by the security
+/// context that gRPC makes for its connection.
+std::string connection_of(grpc::CallbackServerContext& context) {
+  std::string peer = context.peer();
+  if (!peer.starts_with("unix")) return peer;
+  grpc_auth_context* connection = grpc_call_auth_context(context.c_call());
+  peer += " " + std::to_string(reinterpret_cast<std::uintptr_t>(connection));
+  grpc_auth_context_release(connection);
+  return peer;
+}
+
 /// Empties `message` once it is decoded, so that only memory that the engine counts is held.
 Request request_of(grpc::CallbackServerContext& context, grpc::ByteBuffer& message,
                    Exchange& exchange, std::function<void(Outcome)> done) {
-  return {.client = context.peer(),
+  return {.client = connection_of(context),
           .decode =
               [&](const Allocator& staging) {
                 const auto received = std::make_shared<wire::Received>(message);

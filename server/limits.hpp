@@ -45,7 +45,7 @@ inline constexpr std::array<LimitKey, 13> limit_keys{{
     {"max-frames", &Limits::frames, 16384, "Frames in one request"},
     {"max-fields", &Limits::fields, 65536, "Fields of a spec or of a cloud"},
     {"max-output-bytes", &Limits::output_bytes, max_payload_bytes,
-     "The largest dense result that one request could have"},
+     "The dense result of one request"},
     {"max-memory-bytes", &Limits::memory_bytes, limits::output_bytes,
      "Points and results of all requests in hand, unread replies included"},
     {"max-requests", &Limits::requests, 1 << 20, "Requests in hand, unread replies included"},

@@ -82,13 +82,15 @@ std::vector<Endpoint> resolve_endpoints(const std::string& host_and_port) {
   std::string host = host_and_port.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
   const std::string port = colon == std::string::npos ? "" : host_and_port.substr(colon + 1);
-  if (host.empty() || !to_number<std::uint16_t>(port)) {
+  if (!to_number<std::uint16_t>(port)) {
     throw InvalidArgument("the address '" + host_and_port + "' is not HOST:PORT");
   }
 
-  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  const addrinfo hints{.ai_flags = AI_NUMERICSERV | AI_PASSIVE, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  if (const int code = ::getaddrinfo(host.c_str(), port.c_str(), &hints, &found); code != 0) {
+  if (const int code =
+          ::getaddrinfo(host.empty() ? nullptr : host.c_str(), port.c_str(), &hints, &found);
+      code != 0) {
     throw InvalidArgument("cannot resolve '" + host + "': " + ::gai_strerror(code));
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> list(found, ::freeaddrinfo);
@@ -114,6 +116,10 @@ std::vector<Listener> Listener::tcp(std::vector<Endpoint> endpoints) {
     Descriptor socket = open_socket(endpoint.address.ss_family, SOCK_STREAM);
     // This lets a restarted server in. Unlike SO_REUSEPORT, it lets no second server in.
     const int on = 1;
+    if (endpoint.address.ss_family == AF_INET6 && endpoints.size() > 1) {
+      // Otherwise "::" would claim the IPv4 port too.
+      ::setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof(on));
+    }
     if (socket && ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
         ::bind(socket.get(), generic(endpoint.address), endpoint.size) == 0 &&
         ::listen(socket.get(), SOMAXCONN) == 0) {

@@ -20,7 +20,8 @@ struct Endpoint {
   [[nodiscard]] std::string text() const;
 };
 
-/// Every address that "host:port" stands for. Throws InvalidArgument.
+/// Every address that "host:port" stands for. Without a host, all IPv4 and IPv6 interfaces.
+/// Throws InvalidArgument.
 std::vector<Endpoint> resolve_endpoints(const std::string& host_and_port);
 
 /// A listening socket. The server makes its own, since gRPC's neither count connections nor set a

@@ -13,9 +13,10 @@
 
 #include "pillarize/service_error.hpp"
 #include "pillarize/v1/local.pb.h"
+#include "server/cadence.hpp"
 #include "server/log.hpp"
 #include "server/messages.hpp"
-#include "server/regions.hpp"
+#include "transport/gpu.hpp"
 #include "transport/local_socket.hpp"
 
 namespace pillarize::server {
@@ -41,11 +42,16 @@ struct Outgoing {
   transport::Descriptor shared{};
 };
 
-class LocalSession {
+}  // namespace
+
+class LocalSessions::Session {
  public:
-  LocalSession(Engine& engine, transport::Descriptor socket)
-      : engine_(engine), socket_(std::move(socket)) {}
-  ~LocalSession() {
+  Session(LocalSessions& all, transport::Descriptor socket)
+      : engine_(all.engine_),
+        socket_(std::move(socket)),
+        regions_(engine_, all.directory_, name_),
+        polling_(all.pollers_, name_) {}
+  ~Session() {
     closed_ = true;
     socket_.shut_down();
     for (const Slot& slot : slots_) {
@@ -74,7 +80,13 @@ class LocalSession {
         (slots_.size() < transport::local_window ? POLLIN : 0) | (outgoing_ ? POLLOUT : 0);
     std::array<pollfd, 2> entries{{{.fd = socket_.fd(), .events = static_cast<short>(wanted)},
                                    {.fd = wake_.get(), .events = POLLIN}}};
-    ::poll(entries.data(), entries.size(), -1);
+    const Clock::duration sleep = cadence_.time_to_sleep(Clock::now());
+    const bool may_poll = polling_.resize(sleep == Clock::duration::zero() ? 1 : 0);
+    const int timeout_ms =
+        may_poll && sleep < std::chrono::minutes(1)
+            ? static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(sleep).count())
+            : -1;
+    if (::poll(entries.data(), entries.size(), timeout_ms) == 0) std::this_thread::yield();
     if ((entries[0].revents & (POLLHUP | POLLERR)) != 0) throw Unavailable("the client has gone");
     if (entries[1].revents != 0) consume_wake();
     return (entries[0].revents & POLLIN) != 0;
@@ -90,9 +102,11 @@ class LocalSession {
     if (!socket_.receive(request)) return;
     for (const std::uint64_t id : request.release()) regions_.release(id, true);
     for (const std::uint64_t id : request.forget()) regions_.release(id, false);
+    if (request.action_case() == v1::LocalRequest::ACTION_NOT_SET) return;
 
     Slot& slot = slots_.emplace_back(Slot{.id = request.voxelize().id()});
     if (request.has_voxelize()) {
+      cadence_.record_request(Clock::now());
       engine_.submit({.client = name_,
                       .decode = [&](const Allocator&) { return decode(request, slot); },
                       .done = [this, &slot](Outcome outcome) { answer(slot, std::move(outcome)); },
@@ -102,24 +116,36 @@ class LocalSession {
     }
     Outcome outcome;
     try {
-      allocate(slot, request.allocate(), Device::cpu());
+      allocate(slot, request.allocate(), device_for(request));
     } catch (...) {
       outcome.status = wire::current_status();
     }
     answer(slot, std::move(outcome));
   }
 
-  DecodedRequest decode(const v1::LocalRequest& request, Slot& slot) {
-    const Config& config = engine_.config();
-    if (request.on_device() && !config.device.is_cuda()) {
+  /// Where the request wants its result or its allocation.
+  [[nodiscard]] Device device_for(const v1::LocalRequest& request) const {
+    const Device own = engine_.config().device;
+    if (request.on_device() && !own.is_cuda()) {
       throw DeviceUnavailable("the result cannot stay on a GPU: the server runs on the CPU");
     }
-    wire::Pieces points;
-    for (const v1::Extent& extent : request.points()) {
-      points.push_back(regions_.view(extent.region(), extent.offset(), extent.size()));
+    return request.on_device() ? own : Device::cpu();
+  }
+
+  DecodedRequest decode(const v1::LocalRequest& request, Slot& slot) {
+    const Device output = device_for(request);
+    wire::Pieces points(request.points_size());
+    std::optional<Device> input;
+    for (int i = 0; i < request.points_size(); ++i) {
+      const v1::Extent& extent = request.points(i);
+      if (extent.size() == 0) continue;
+      const auto [piece, device] = regions_.view(extent.region(), extent.offset(), extent.size());
+      if (input && device != *input) throw InvalidArgument("the clouds are on different devices");
+      points[i] = piece;
+      input = device;
     }
-    const Device output = request.on_device() ? config.device : Device::cpu();
-    DecodedRequest decoded = decode_request(request.voxelize(), points, config);
+    DecodedRequest decoded =
+        decode_request(request.voxelize(), points, engine_.config(), input.value_or(Device::cpu()));
     decoded.options = {.output = output, .allocator = [this, &slot, output](std::size_t bytes) {
                          return allocate(slot, bytes, output);
                        }};
@@ -155,6 +181,7 @@ class LocalSession {
       if (!socket_.send(outgoing_->packet, outgoing_->shared.get())) return;
       outgoing_.reset();
       slots_.pop_front();
+      cadence_.record_reply(Clock::now());
     }
   }
 
@@ -187,7 +214,9 @@ class LocalSession {
   std::string name_ = next_client_name();
   transport::LocalSocket socket_;
   transport::Descriptor wake_{::eventfd(0, EFD_CLOEXEC)};
-  Regions regions_{engine_, name_};
+  Regions regions_;
+  Budget::Claim polling_;
+  Cadence cadence_;
   std::mutex mutex_;
   std::thread::id own_thread_ = std::this_thread::get_id();
   std::deque<Slot> slots_;
@@ -195,15 +224,25 @@ class LocalSession {
   std::atomic<bool> closed_ = false;
 };
 
-}  // namespace
+LocalSessions::LocalSessions(Engine& engine)
+    : engine_(engine),
+      gpu_uuid_(engine.config().device.is_cuda() ? transport::gpu::uuid(engine.config().device)
+                                                 : ""),
+      pollers_(
+          engine.config().pollers < 0 ? engine.config().cpu_workers / 4 : engine.config().pollers,
+          1) {}
 
-void serve_local_session(Engine& engine, transport::Descriptor socket, const std::string& gpu_uuid,
-                         const std::stop_token& stop) {
-  try {
-    LocalSession(engine, std::move(socket)).run(gpu_uuid, stop);
-  } catch (const std::exception& error) {
-    log::write(log::Level::debug, std::string("a shared-memory session ended: ") + error.what());
-  }
+void LocalSessions::serve(transport::Descriptor socket) {
+  sessions_.remove_if([](const auto& session) {
+    return session.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  });
+  sessions_.push_back(std::async(std::launch::async, [this, own = std::move(socket)]() mutable {
+    try {
+      Session(*this, std::move(own)).run(gpu_uuid_, stop_.get_token());
+    } catch (const std::exception& error) {
+      log::write(log::Level::debug, std::string("a shared-memory session ended: ") + error.what());
+    }
+  }));
 }
 
 }  // namespace pillarize::server

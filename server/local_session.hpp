@@ -1,17 +1,35 @@
 #pragma once
 
+#include <future>
+#include <list>
 #include <stop_token>
 #include <string>
 
-#include "server/engine.hpp"
+#include "server/regions.hpp"
 #include "transport/descriptor.hpp"
 
 namespace pillarize::server {
 
-/// Serves one connection of pillarize/v1/local.proto until the client goes or `stop` is requested.
-/// It then waits for the connection's work in the engine, and frees its shared memory.
-/// `gpu_uuid` is that of the engine's device, or empty.
-void serve_local_session(Engine& engine, transport::Descriptor socket, const std::string& gpu_uuid,
-                         const std::stop_token& stop);
+/// Serves the connections of pillarize/v1/local.proto, each on a thread of its own. A connection's
+/// shared memory is freed as soon as its client has gone.
+class LocalSessions {
+ public:
+  explicit LocalSessions(Engine& engine);
+  /// Ends the connections, and waits for the work that they have in the engine.
+  ~LocalSessions() { stop_.request_stop(); }
+
+  void serve(transport::Descriptor socket);
+
+ private:
+  class Session;
+
+  Engine& engine_;
+  /// Empty on the CPU.
+  std::string gpu_uuid_;
+  Regions::Directory directory_;
+  Budget pollers_;
+  std::stop_source stop_;
+  std::list<std::future<void>> sessions_;
+};
 
 }  // namespace pillarize::server

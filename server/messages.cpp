@@ -2,12 +2,39 @@
 
 #include <ranges>
 
+#include "pillarize/io/cloud_file.hpp"
 #include "pillarize/text.hpp"
 
 namespace pillarize::server {
+namespace {
+
+/// The clouds that have neither a layout nor columns, and so are only assumed to be float32 rows.
+wire::Pieces undescribed(const v1::VoxelizeRequest& request, const wire::Pieces& points) {
+  if (request.frames().empty()) return points;
+  wire::Pieces found;
+  auto next = points.begin();
+  for (const v1::Frame& frame : request.frames()) {
+    for (const v1::Cloud& cloud : frame.clouds()) {
+      if (!cloud.has_layout() && cloud.columns().empty()) found.push_back(*next);
+      ++next;
+    }
+  }
+  return found;
+}
+
+void check_undescribed(const wire::Pieces& clouds, const std::vector<std::string>& columns) {
+  try {
+    for (const wire::Piece& cloud : clouds) io::check_rows(cloud.bytes, columns);
+  } catch (const InvalidArgument& error) {
+    throw InvalidArgument(std::string("points: ") + error.what() +
+                          ". Bytes whose Cloud has `columns` or a `layout` are read as described");
+  }
+}
+
+}  // namespace
 
 DecodedRequest decode_request(const v1::VoxelizeRequest& request, const wire::Pieces& points,
-                              const Config& config) {
+                              const Config& config, Device points_device) {
   Spec spec = wire::decode(request.spec());
   if (!request.model().empty()) {
     const auto model = config.models.find(request.model());
@@ -20,6 +47,13 @@ DecodedRequest decode_request(const v1::VoxelizeRequest& request, const wire::Pi
   }
   DecodedRequest decoded{.spec = resolve(spec), .options = {.compact = request.compact()}};
   decoded.frames = wire::decode(request, points, decoded.spec);
+  for (Frame& frame : decoded.frames) {
+    for (Cloud& cloud : frame.clouds) cloud.device = points_device;
+  }
+  if (wire::Pieces clouds = undescribed(request, points); !clouds.empty()) {
+    if (points_device.is_cuda()) throw InvalidArgument("a cloud on the GPU needs a layout");
+    decoded.check = std::bind_front(check_undescribed, std::move(clouds), decoded.spec.fields);
+  }
   const std::chrono::duration<std::uint64_t, std::nano> timeout(request.timeout_ns());
   if (timeout.count() != 0) decoded.deadline = deadline_after(timeout);
   return decoded;

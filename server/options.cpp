@@ -58,11 +58,15 @@ class FileBelowEnvironment : public CLI::ConfigTOML {
 
 void add_options(CLI::App& app, Config& config, RawOptions& raw) {
   app.option_defaults()->always_capture_default()->group("Serving");
-  app.add_option("--listen", config.listen, "HOST:PORT or unix:PATH; may be repeated")
+  app.add_option("--listen", config.listen, "HOST:PORT, :PORT or unix:PATH; may be repeated")
       ->delimiter(',');
   app.add_option("--device", raw.device, "auto, cpu, cuda or cuda:N");
   app.add_option("--workers", config.workers, "Requests worked on at once; 0 suits the device")
       ->check(CLI::Range(0, 1024));
+  app.add_option(
+         "--pollers", config.pollers,
+         "Shared-memory connections that may poll for a request that is due; -1 suits the cores")
+      ->check(CLI::Range(-1, 1024));
   app.add_option("--model", raw.models, "NAME=FILE: a spec file or training config to offer")
       ->delimiter(',');
   app.add_option("--loader-steps", raw.loader_steps,

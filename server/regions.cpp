@@ -29,14 +29,24 @@ struct Regions::Entry {
 
   Budget::Claim claim;
   transport::Region region;
+  /// Keeps a host region pinned, for a server on a GPU.
+  Block pinned;
   /// Open until the client has been sent it.
   transport::Descriptor shared;
   bool with_client = false;
   std::atomic<int> users = 0;
 };
 
-Regions::Regions(const Engine& engine, std::string client)
-    : engine_(engine), client_(std::move(client)) {}
+Regions::Regions(const Engine& engine, Directory& directory, std::string client)
+    : engine_(engine), directory_(directory), client_(std::move(client)) {
+  const std::lock_guard lock(directory_.mutex);
+  directory_.all.push_back(this);
+}
+
+Regions::~Regions() {
+  const std::lock_guard lock(directory_.mutex);
+  directory_.all.remove(this);
+}
 
 Regions::Held Regions::take(std::size_t bytes, Device device) {
   const std::lock_guard lock(mutex_);
@@ -68,22 +78,41 @@ std::shared_ptr<Regions::Entry> Regions::create(std::size_t bytes, Device device
 
   auto entry = std::make_shared<Entry>(engine_.shared_memory(), client_);
   while (!entry->claim.resize(size)) {
-    if (!retire_one()) throw no_room();
+    if (retire_one(false)) continue;
+    std::size_t own = size;
+    for (const auto& held : entries_) own += held.second->region.bytes;
+    if (own > quota || !reclaim_from_others()) throw no_room();
   }
   entry->region = transport::create_region(size, device, entry->shared);
   if (config.device.is_cuda() && !device.is_cuda()) {
-    entry->region.memory = transport::gpu::pin(entry->region.memory, size, config.device);
+    entry->pinned = transport::gpu::pin(entry->region.memory, size, config.device);
   }
   return entry;
 }
 
-bool Regions::retire_one() {
-  const auto oldest =
-      std::ranges::find_if(entries_, [](const auto& entry) { return entry.second->idle(); });
+/// Drops the oldest idle region.
+bool Regions::retire_one(bool only_host) {
+  const auto oldest = std::ranges::find_if(entries_, [&](const auto& entry) {
+    return entry.second->idle() && !(only_host && entry.second->region.device.is_cuda());
+  });
   if (oldest == entries_.end()) return false;
-  if (!oldest->second->shared) retired_.push_back(oldest->first);
+  Entry& entry = *oldest->second;
+  if (!entry.shared) retired_.push_back(oldest->first);
+  entry.pinned.reset();
+  if (!entry.region.device.is_cuda()) transport::discard_pages(entry.region);
   entries_.erase(oldest);
   return true;
+}
+
+/// GPU memory is not taken, since only its client's unmapping frees it. A connection that is busy
+/// is skipped, which also keeps two that reclaim at once from waiting for each other.
+bool Regions::reclaim_from_others() {
+  const std::lock_guard lock(directory_.mutex);
+  return std::ranges::any_of(directory_.all, [&](Regions* other) {
+    if (other == this) return false;
+    const std::unique_lock free(other->mutex_, std::try_to_lock);
+    return free && other->retire_one(true);
+  });
 }
 
 Block Regions::use(const std::shared_ptr<Entry>& entry) {
@@ -106,19 +135,18 @@ void Regions::release(std::uint64_t id, bool reusable) {
   if (!reusable) entries_.erase(found);
 }
 
-wire::Piece Regions::view(std::uint64_t id, std::uint64_t offset, std::uint64_t size) {
-  if (size == 0) return {};
+std::pair<wire::Piece, Device> Regions::view(std::uint64_t id, std::uint64_t offset,
+                                             std::uint64_t size) {
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(id);
-  if (found == entries_.end() || !found->second->with_client ||
-      found->second->region.device.is_cuda()) {
-    throw InvalidArgument("this client has no host region " + std::to_string(id));
+  if (found == entries_.end() || !found->second->with_client) {
+    throw InvalidArgument("this client has no region " + std::to_string(id));
   }
   const transport::Region& region = found->second->region;
   if (offset > region.bytes || size > region.bytes - offset) {
     throw InvalidArgument("a cloud reaches past the end of its region");
   }
-  return {{region.memory.get() + offset, size}, use(found->second)};
+  return {{{region.memory.get() + offset, size}, use(found->second)}, region.device};
 }
 
 std::vector<std::uint64_t> Regions::take_retired(std::size_t limit) {

@@ -2,10 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "pillarize/error.hpp"
@@ -36,7 +38,14 @@ class Regions {
     transport::Descriptor shared{};
   };
 
-  Regions(const Engine& engine, std::string client);
+  /// The Regions of every connection, so that one can reclaim the memory that others leave idle.
+  struct Directory {
+    std::mutex mutex;
+    std::list<Regions*> all;
+  };
+
+  Regions(const Engine& engine, Directory& directory, std::string client);
+  ~Regions();
 
   /// An idle region of at least that size, or a new one. Throws NoRoom.
   Held take(std::size_t bytes, Device device);
@@ -48,8 +57,8 @@ class Regions {
   /// ignored.
   void release(std::uint64_t id, bool reusable);
 
-  /// Bytes of a host region that the client holds. Throws InvalidArgument.
-  wire::Piece view(std::uint64_t id, std::uint64_t offset, std::uint64_t size);
+  /// Bytes of a region that the client holds, and where they are. Throws InvalidArgument.
+  std::pair<wire::Piece, Device> view(std::uint64_t id, std::uint64_t offset, std::uint64_t size);
 
   /// Up to `limit` of the regions that have been dropped since the client was told of them.
   std::vector<std::uint64_t> take_retired(std::size_t limit);
@@ -58,10 +67,12 @@ class Regions {
   struct Entry;
 
   std::shared_ptr<Entry> create(std::size_t bytes, Device device);
-  bool retire_one();
+  bool retire_one(bool only_host);
+  bool reclaim_from_others();
   static Block use(const std::shared_ptr<Entry>& entry);
 
   const Engine& engine_;
+  Directory& directory_;
   std::string client_;
   std::mutex mutex_;
   std::map<std::uint64_t, std::shared_ptr<Entry>> entries_;

@@ -10,7 +10,6 @@
 #include <algorithm>
 #include <array>
 #include <future>
-#include <list>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -20,7 +19,6 @@
 #include "server/local_session.hpp"
 #include "server/log.hpp"
 #include "server/services.hpp"
-#include "transport/gpu.hpp"
 #include "transport/local_socket.hpp"
 
 namespace pillarize::server {
@@ -78,8 +76,7 @@ class Server::State {
   State(const Config& config, std::function<void()> on_device_lost)
       : on_device_lost_(std::move(on_device_lost)),
         engine_(config, [this](const std::string& why) { lose_device(why); }),
-        calls_(engine_),
-        gpu_uuid_(config.device.is_cuda() ? transport::gpu::uuid(config.device) : "") {
+        calls_(engine_) {
     start_grpc();
     std::vector<Listener> listeners;
     for (const std::string& address : config.listen) listen(address, listeners);
@@ -92,7 +89,7 @@ class Server::State {
 
   ~State() {
     server_->GetHealthCheckService()->Shutdown();
-    acceptor_.reset();
+    acceptor_->stop();
     engine_.close();
     const auto deadline = Clock::now() + engine_.config().drain_timeout;
     while (engine_.load().requests > 0 && Clock::now() < deadline) std::this_thread::sleep_for(5ms);
@@ -100,8 +97,11 @@ class Server::State {
       log::warn("cancelling " + std::to_string(left) + " requests at the drain timeout");
     }
     // Idle streams and health watches never end by themselves.
-    server_->Shutdown(std::chrono::system_clock::now() + 250ms);
-    stop_sessions_.request_stop();
+    const auto stopped = std::async(std::launch::async, [this] {
+      server_->Shutdown(std::chrono::system_clock::now() + 250ms);
+    });
+    // gRPC would wait up to 20 s for each client to answer its goodbye, which an idle one may not.
+    if (stopped.wait_for(500ms) == std::future_status::timeout) acceptor_->disconnect(deadline);
   }
 
   [[nodiscard]] const std::vector<std::string>& addresses() const { return addresses_; }
@@ -158,9 +158,7 @@ class Server::State {
 
   void serve(const Listener& listener, transport::Descriptor connection) {
     if (listener.kind() == Listener::Kind::shared_memory) {
-      sessions_.remove_if([](auto& one) { return one.wait_for(0s) == std::future_status::ready; });
-      sessions_.push_back(std::async(std::launch::async, serve_local_session, std::ref(engine_),
-                                     std::move(connection), gpu_uuid_, stop_sessions_.get_token()));
+      sessions_.serve(std::move(connection));
       return;
     }
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
@@ -181,14 +179,12 @@ class Server::State {
   std::once_flag device_lost_;
   Engine engine_;
   GrpcCalls calls_;
-  std::string gpu_uuid_;
   std::array<std::unique_ptr<grpc::Service>, 2> services_{make_voxelizer_service(calls_),
                                                           make_inference_service(calls_)};
   GrpcAcceptor tcp_;
   GrpcAcceptor unix_;
   std::unique_ptr<grpc::Server> server_;
-  std::stop_source stop_sessions_;
-  std::list<std::future<void>> sessions_;
+  LocalSessions sessions_{engine_};
   std::vector<std::string> addresses_;
   std::string metrics_address_;
   std::optional<Acceptor> acceptor_;

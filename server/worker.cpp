@@ -10,13 +10,19 @@ namespace pillarize::server {
 Worker::Worker(Device device, const Limits& limits)
     : device_(device),
       limits_(limits),
-      stream_(device.is_cuda() ? transport::gpu::make_stream(device) : nullptr) {}
+      stream_(device.is_cuda() ? transport::gpu::make_stream(device) : nullptr),
+      points_(Pool::Kind::device, device, limits.workspace_bytes / 8) {}
 
 Result Worker::voxelize(const ResolvedSpec& spec, std::span<const Frame> frames,
                         CallOptions options) {
   options.stream = stream_.get();
+  const auto on_gpu = [](const Frame& frame) {
+    return !frame.clouds.empty() && frame.clouds[0].device.is_cuda();
+  };
+  const auto copies =
+      std::ranges::any_of(frames, on_gpu) ? copy_points(frames) : std::vector<Frame>();
   try {
-    Result result = voxelizer_for(spec)(frames, options);
+    Result result = voxelizer_for(spec)(copies.empty() ? frames : copies, options);
     trim();
     return result;
   } catch (...) {
@@ -32,8 +38,24 @@ Voxelizer& Worker::voxelizer_for(const ResolvedSpec& spec) {
   return *known;
 }
 
+/// A client can change points in shared memory at any time, and a kernel that saw that happen could
+/// write out of bounds. Host points are copied by their upload, and device points here.
+std::vector<Frame> Worker::copy_points(std::span<const Frame> frames) {
+  std::vector<Frame> copies(frames.begin(), frames.end());
+  for (Frame& frame : copies) {
+    for (Cloud& cloud : frame.clouds) {
+      if (cloud.data.empty()) continue;
+      const Block copy = points_(cloud.data.size());
+      transport::gpu::copy(copy.get(), cloud.data, device_, stream_.get());
+      cloud.data = {copy.get(), cloud.data.size()};
+      cloud.owner = copy;
+    }
+  }
+  return copies;
+}
+
 void Worker::trim() {
-  std::size_t bytes = 0;
+  std::size_t bytes = points_.bytes_held();
   std::int64_t kept = 0;
   voxelizers_.remove_if([&](const Voxelizer& voxelizer) {
     const std::size_t with_this = bytes + voxelizer.bytes_held();

@@ -5,6 +5,7 @@
 #include <list>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "pillarize/voxelizer.hpp"
 #include "server/limits.hpp"
@@ -24,11 +25,13 @@ class Worker {
 
  private:
   Voxelizer& voxelizer_for(const ResolvedSpec& spec);
+  std::vector<Frame> copy_points(std::span<const Frame> frames);
   void trim();
 
   Device device_;
   Limits limits_;
   std::shared_ptr<CUstream_st> stream_;
+  Pool points_;
   /// The latest first.
   std::list<Voxelizer> voxelizers_;
   std::atomic<std::size_t> workspace_bytes_ = 0;

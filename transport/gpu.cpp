@@ -161,6 +161,16 @@ Block upload(std::span<const std::byte> bytes, Device device) {
   return memory;
 }
 
+void copy(std::byte* to, std::span<const std::byte> from, Device device, Stream stream) {
+  const DeviceScope scope(device.index);
+  check(cudaMemcpyAsync(to, from.data(), from.size(), cudaMemcpyDefault, stream), "copying points");
+}
+
+void wait(Device device, Stream stream) {
+  const DeviceScope scope(device.index);
+  check(cudaStreamSynchronize(stream), "copying points");
+}
+
 std::shared_ptr<CUstream_st> make_stream(Device device) {
   const DeviceScope scope(device.index);
   cudaStream_t stream = nullptr;

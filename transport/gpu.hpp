@@ -32,6 +32,10 @@ Block pin(const Block& memory, std::size_t bytes, Device device);
 /// A finished copy of host bytes in fresh device memory. Dropping it waits for the device.
 Block upload(std::span<const std::byte> bytes, Device device);
 
+/// Queues a copy from `device`'s memory, to the host's or to its own.
+void copy(std::byte* to, std::span<const std::byte> from, Device device, Stream stream);
+void wait(Device device, Stream stream);
+
 /// A stream that does not wait for the default one.
 std::shared_ptr<CUstream_st> make_stream(Device device);
 

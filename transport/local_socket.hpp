@@ -16,7 +16,7 @@
 /// The socket that pillarize/v1/local.proto describes.
 namespace pillarize::transport {
 
-inline constexpr std::uint32_t local_protocol = 1;
+inline constexpr std::uint32_t local_protocol = 2;
 inline constexpr std::string_view local_suffix = ".shm";
 inline constexpr std::size_t max_packet_bytes = std::size_t{64} << 10U;
 /// A server stops reading a connection while this many of its requests are unanswered.

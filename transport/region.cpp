@@ -12,13 +12,34 @@
 namespace pillarize::transport {
 namespace {
 
-Block map(const Descriptor& file, std::size_t bytes) {
-  void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+std::byte* map_file(const Descriptor& file, std::size_t bytes, int flags) {
+  void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, file.get(), 0);
   if (start == MAP_FAILED) throw ResourceExhausted("cannot map shared memory: " + last_error());
-  return {static_cast<std::byte*>(start), [bytes](std::byte* data) { ::munmap(data, bytes); }};
+  return static_cast<std::byte*>(start);
+}
+
+Block map(const Descriptor& file, std::size_t bytes) {
+  return {map_file(file, bytes, MAP_SHARED), [bytes](std::byte* data) { ::munmap(data, bytes); }};
 }
 
 }  // namespace
+
+PrivateMapping::PrivateMapping(const Descriptor& shared, std::size_t bytes)
+    : start_(map_file(shared, bytes, MAP_PRIVATE | MAP_NORESERVE)), bytes_(bytes) {}
+
+PrivateMapping::~PrivateMapping() {
+  if (start_ != nullptr) ::munmap(start_, bytes_);
+}
+
+void PrivateMapping::replace(std::byte* shared_start) noexcept {
+  if (start_ == nullptr) return;
+  ::mremap(std::exchange(start_, nullptr), bytes_, bytes_, MREMAP_MAYMOVE | MREMAP_FIXED,
+           shared_start);
+}
+
+void discard_pages(const Region& region) {
+  ::madvise(region.memory.get(), region.bytes, MADV_REMOVE);
+}
 
 Region create_region(std::size_t bytes, Device device, Descriptor& shared) {
   if (device.is_cuda()) return {gpu::create_shared(bytes, device, shared), bytes, device};
@@ -39,7 +60,7 @@ Region open_region(const Descriptor& shared, std::size_t bytes, Device device) {
       std::cmp_less(file.st_size, bytes)) {
     throw ServiceError("the server's shared memory is not sealed at the size that it states");
   }
-  return {map(shared, bytes), bytes, device};
+  return {map(shared, bytes), bytes, device, std::make_shared<PrivateMapping>(shared, bytes)};
 }
 
 }  // namespace pillarize::transport

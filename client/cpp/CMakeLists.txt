@@ -1,8 +1,8 @@
 find_package(Threads REQUIRED)
 
 pillarize_library(client
-  call.cpp channel.cpp client.cpp connections.cpp grpc_stream.cpp local_link.cpp
-  mapped_regions.cpp points.cpp)
+  call.cpp channel.cpp client.cpp connections.cpp credentials.cpp grpc_stream.cpp
+  local_link.cpp mapped_regions.cpp points.cpp)
 target_link_libraries(pillarize_client
   PUBLIC pillarize::proto pillarize::transport
   PRIVATE gRPC::grpc++ protobuf::libprotobuf Threads::Threads)

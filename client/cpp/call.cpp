@@ -33,21 +33,23 @@ Call::Call(Connections& connections, const ResolvedSpec& spec, const v1::Spec& s
       deadline_(connections.address(), connections.options(), options),
       expected_{&spec, frames.size(), capacity(spec, frames)},
       stated_(stated),
-      points_(spec, frames) {
+      points_(spec, frames, options.points_stream) {
   const bool streamed = mode == Mode::streamed;
 
   link_ = options.output.is_cuda() ? connections.gpu_link(options.output, deadline_)
                                    : connections.local_link(deadline_);
   if (link_) {
-    const auto window =
-        streamed ? std::optional(connections.options().max_in_flight) : std::nullopt;
+    const std::size_t window =
+        streamed ? connections.options().max_in_flight : transport::local_window;
     link_slot_ = link_->send(header(), points_, options, window, deadline_);
     if (link_slot_) return;
   }
 
   // gRPC can hold a request's bytes past the call's end, so it borrows only those with an owner.
   points_.gather(
-      [&](const Cloud& cloud) { return cloud.owner && !streamed && !points_.shrinks(cloud); },
+      [&](const Cloud& cloud) {
+        return cloud.owner && !cloud.device.is_cuda() && !streamed && !points_.shrinks(cloud);
+      },
       connections.allocator());
   if (streamed) {
     stream_ = connections.stream();
@@ -65,6 +67,8 @@ Reply Call::finish() {
   if (answer && answer->header.error().code() != static_cast<int>(wire::Code::unavailable)) {
     return reply_of(*answer, link_slot_ != nullptr);
   }
+  points_.gather([](const Cloud& cloud) { return !cloud.device.is_cuda(); },
+                 connections_.allocator());
   Channel& channel = connections_.channel();
   return reply_of(parse(channel.call("/pillarize.v1.Voxelizer/Voxelize", message(), deadline_)),
                   false);

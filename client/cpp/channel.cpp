@@ -3,7 +3,6 @@
 #include <google/protobuf/wrappers.pb.h>
 #include <grpc/grpc.h>
 #include <grpcpp/create_channel.h>
-#include <grpcpp/security/credentials.h>
 
 #include <climits>
 #include <memory>
@@ -12,9 +11,9 @@
 #include <tuple>
 #include <utility>
 
+#include "client/cpp/credentials.hpp"
 #include "proto/grpc_buffer.hpp"
 #include "transport/local_socket.hpp"
-#include "transport/pem.hpp"
 
 namespace pillarize::sdk {
 namespace {
@@ -36,22 +35,20 @@ constexpr std::size_t small_request_bytes = std::size_t{128} << 10U;
 /// Tries of a call whose server is lost in the middle of its reply.
 constexpr int max_cut_replies = 3;
 
-std::shared_ptr<grpc::ChannelCredentials> credentials_of(const std::optional<Tls>& tls) {
-  if (!tls) return grpc::InsecureChannelCredentials();
-  if (tls->cert.empty() != tls->key.empty()) {
-    throw InvalidArgument("mutual TLS needs both a certificate and its key");
-  }
-  return grpc::SslCredentials({.pem_root_certs = transport::read_pem(tls->ca),
-                               .pem_private_key = transport::read_pem(tls->key),
-                               .pem_cert_chain = transport::read_pem(tls->cert)});
+/// After a failed DNS lookup, gRPC waits up to two minutes before the next, and no setting or call
+/// shortens that. So a channel that reaches no server is replaced once it is this old.
+constexpr std::chrono::milliseconds renewal_age{500};
+
+/// gRPC would ask a proxy for a whole list of addresses as one host.
+bool may_use_proxy(std::string_view address) {
+  const std::vector<std::string> listed = listed_hosts(address);
+  if (listed.size() > 1) return false;
+  if (!listed.empty()) return !listed[0].starts_with("127.") && listed[0] != "::1";
+  return !address.starts_with("127.") && !address.starts_with("localhost:") &&
+         !address.starts_with("[::1]:");
 }
 
-bool is_this_host(std::string_view address) {
-  return address.starts_with("127.") || address.starts_with("localhost:") ||
-         address.starts_with("[::1]:") || address.starts_with("ipv4:127.");
-}
-
-std::shared_ptr<grpc::Channel> open(const std::string& address, const ClientOptions& options) {
+grpc::ChannelArguments arguments_for(const std::string& address, const ClientOptions& options) {
   // gRPC would otherwise stop with the last channel, on a thread that can race the process's exit.
   static std::once_flag started;
   std::call_once(started, grpc_init);
@@ -71,11 +68,11 @@ std::shared_ptr<grpc::Channel> open(const std::string& address, const ClientOpti
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   // A server shares itself out by connection, so each client has its own.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  if (is_this_host(address)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  if (!may_use_proxy(address)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   if (options.tls && !options.tls->server_name.empty()) {
     arguments.SetSslTargetNameOverride(options.tls->server_name);
   }
-  return grpc::CreateCustomChannel(address, credentials_of(options.tls), arguments);
+  return arguments;
 }
 
 /// Everything that gRPC uses until a unary call has ended.
@@ -124,28 +121,47 @@ Channel::Channel(std::string address, const ClientOptions& options)
     : address_(std::move(address)),
       wait_for_ready_(options.wait_for_ready),
       has_tls_(options.tls.has_value()),
-      stub_(open(address_, options)) {}
+      arguments_(arguments_for(address_, options)),
+      credentials_(credentials_for(address_, options.tls)) {}
+
+std::shared_ptr<grpc::Channel> Channel::current() {
+  const std::lock_guard lock(mutex_);
+  if (!channel_ || (channel_->GetState(false) == GRPC_CHANNEL_TRANSIENT_FAILURE &&
+                    Clock::now() > opened_ + renewal_age)) {
+    channel_ = grpc::CreateCustomChannel(address_, credentials_, arguments_);
+    opened_ = Clock::now();
+  }
+  return channel_;
+}
 
 grpc::ByteBuffer Channel::call(const std::string& method, const grpc::ByteBuffer& request,
                                const Deadline& deadline) {
-  for (int tries = 1;; ++tries) {
+  for (int cut_replies = 0;;) {
     std::ignore = deadline.next_check();
     auto attempt = std::make_unique<Attempt>();
     attempt->context.set_deadline(wall_time(deadline.left()));
-    attempt->context.set_wait_for_ready(wait_for_ready_);
-    const auto reader = stub_.PrepareUnaryCall(&attempt->context, method, request, &attempt->queue);
+    const auto channel = current();
+    const auto is_ready = [&] { return channel->GetState(false) == GRPC_CHANNEL_READY; };
+    const bool was_ready = is_ready();
+    const auto reader = grpc::GenericStub(channel).PrepareUnaryCall(&attempt->context, method,
+                                                                    request, &attempt->queue);
     reader->StartCall();
     reader->Finish(&attempt->reply, &attempt->status, attempt.get());
     await(attempt, request.Length() <= small_request_bytes, deadline);
 
     if (attempt->status.ok()) return attempt->reply;
     const auto code = attempt->status.error_code();
+    // gRPC's own wait_for_ready would stay on a channel that is due to be replaced.
+    if (wait_for_ready_ && code == grpc::StatusCode::UNAVAILABLE && !(was_ready && is_ready())) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      continue;
+    }
     // Only a server that is stopping cancels a call.
     const bool cut =
         code == grpc::StatusCode::CANCELLED ||
         (code == grpc::StatusCode::UNAVAILABLE &&
          attempt->context.GetServerInitialMetadata().contains(wire::reply_started_key));
-    if (!cut || tries == max_cut_replies) fail(attempt->status, deadline);
+    if (!cut || ++cut_replies == max_cut_replies) fail(attempt->status, deadline);
   }
 }
 

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <grpcpp/channel.h>
 #include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/security/credentials.h>
 
+#include <memory>
+#include <mutex>
 #include <string>
 
 #include "client/cpp/deadline.hpp"
@@ -22,7 +26,8 @@ class Channel {
   /// Throws unless the server says that it is serving.
   void check_health(const Deadline& deadline);
 
-  grpc::GenericStub& stub() { return stub_; }
+  /// The channel to start a call on.
+  std::shared_ptr<grpc::Channel> current();
 
  private:
   [[noreturn]] void fail(const grpc::Status& status, const Deadline& deadline) const;
@@ -30,7 +35,12 @@ class Channel {
   std::string address_;
   bool wait_for_ready_;
   bool has_tls_;
-  grpc::GenericStub stub_;
+  grpc::ChannelArguments arguments_;
+  std::shared_ptr<grpc::ChannelCredentials> credentials_;
+
+  std::mutex mutex_;
+  std::shared_ptr<grpc::Channel> channel_;
+  Clock::time_point opened_;
 };
 
 }  // namespace pillarize::sdk

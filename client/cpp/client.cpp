@@ -89,7 +89,7 @@ Block Client::allocate(std::size_t bytes) {
   sdk::Connections& connections = state_->connections;
   const sdk::Deadline deadline(address(), connections.options());
   const auto link = connections.local_link(deadline);
-  const Block shared = link ? link->allocate(bytes, deadline) : nullptr;
+  const Block shared = link ? link->allocate(bytes, Device::cpu(), deadline) : nullptr;
   return shared ? shared : connections.allocator()(bytes);
 }
 

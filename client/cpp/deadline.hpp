@@ -11,16 +11,18 @@
 
 #include "pillarize/client.hpp"
 #include "proto/status.hpp"
+#include "transport/spread.hpp"
 
 namespace pillarize::sdk {
 
 using wire::Clock;
 
 /// Waking a sleeping thread can take longer than a server takes for a frame, so a caller first
-/// polls `done()` for a moment. False if it stayed false.
+/// polls `done()` for a moment, which is longer where cores are many. False if it stayed false.
 template <typename Condition>
 bool spin(const Condition& done) {
-  const auto end = Clock::now() + std::chrono::microseconds(400);
+  static const std::chrono::microseconds moment(transport::cores() >= 8 ? 2000 : 400);
+  const auto end = Clock::now() + moment;
   for (; Clock::now() < end; std::this_thread::yield()) {
     if (done()) return true;
   }

@@ -99,8 +99,9 @@ struct GrpcStream::State {
 
 GrpcStream::GrpcStream(Channel& channel, std::size_t window) : state_(std::make_shared<State>()) {
   state_->window = window;
-  state_->call = channel.stub().PrepareCall(
-      &state_->context, "/pillarize.v1.Voxelizer/VoxelizeStream", &state_->queue);
+  state_->call =
+      grpc::GenericStub(channel.current())
+          .PrepareCall(&state_->context, "/pillarize.v1.Voxelizer/VoxelizeStream", &state_->queue);
   state_->call->StartCall(tag_of(Event::started));
   thread_ = std::thread([state = state_] { state->run(); });
 }

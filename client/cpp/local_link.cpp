@@ -16,6 +16,9 @@ constexpr std::size_t max_frames = 512;
 /// A caller that holds more results than this is keeping them, and not only working on them.
 constexpr std::size_t max_results_in_use = transport::local_window;
 
+/// After this many calls in a row that overlapped no other, the next is expected not to either.
+constexpr std::size_t lone_calls_to_trust = 3;
+
 /// Copies the tensors after `voxels`, so that a caller who keeps only those keeps no more regions.
 void copy_out_small_tensors(std::span<wire::Piece> tensors) {
   for (wire::Piece& tensor : tensors.subspan(1)) {
@@ -30,8 +33,9 @@ void copy_out_small_tensors(std::span<wire::Piece> tensors) {
 }  // namespace
 
 struct LocalLink::Slot {
-  /// Where the result is to be. Unset for an allocation.
-  std::optional<Device> output{};
+  /// Where the result or the allocation is to be.
+  Device device{};
+  bool is_allocation = false;
   std::optional<Stream> stream{};
 
   bool answered = false;
@@ -42,7 +46,8 @@ struct LocalLink::Slot {
 };
 
 LocalLink::LocalLink(const std::string& path, const Deadline& deadline)
-    : socket_(transport::LocalSocket::connect(path + std::string(transport::local_suffix))) {
+    : socket_(std::make_shared<transport::LocalSocket>(
+          transport::LocalSocket::connect(path + std::string(transport::local_suffix)))) {
   v1::Hello hello;
   read(hello, nullptr, deadline);
   if (hello.protocol() != transport::local_protocol) {
@@ -51,25 +56,29 @@ LocalLink::LocalLink(const std::string& path, const Deadline& deadline)
   gpu_uuid_ = hello.gpu_uuid();
 }
 
-LocalLink::~LocalLink() { socket_.shut_down(); }
+LocalLink::~LocalLink() { socket_->shut_down(); }
 
-void LocalLink::require_same_gpu(Device device) {
+std::string LocalLink::uuid_of(Device device) {
   const std::lock_guard lock(mutex_);
-  if (same_gpu_ == device) return;
-  if (gpu_uuid_.empty()) throw DeviceUnavailable("the server runs on the CPU");
-  const std::string own = transport::gpu::uuid(device);
-  if (own != gpu_uuid_) {
-    throw DeviceUnavailable("that is " + own + ", but the server runs on " + gpu_uuid_);
-  }
-  same_gpu_ = device;
+  std::string& uuid = uuids_[device.index];
+  if (uuid.empty()) uuid = transport::gpu::uuid(device);
+  return uuid;
 }
 
-Block LocalLink::allocate(std::size_t bytes, const Deadline& deadline) {
-  std::optional<wire::Piece> region = regions_->spare_input(bytes);
+void LocalLink::require_same_gpu(Device device) {
+  if (gpu_uuid_.empty()) throw DeviceUnavailable("the server runs on the CPU");
+  if (const std::string own = uuid_of(device); own != gpu_uuid_) {
+    throw DeviceUnavailable("that is " + own + ", but the server runs on " + gpu_uuid_);
+  }
+}
+
+Block LocalLink::allocate(std::size_t bytes, Device device, const Deadline& deadline) {
+  std::optional<wire::Piece> region = regions_->spare_input(bytes, device);
   if (!region) {
     v1::LocalRequest request;
     request.set_allocate(bytes);
-    const auto slot = std::make_shared<Slot>();
+    request.set_on_device(device.is_cuda());
+    const auto slot = std::make_shared<Slot>(Slot{.device = device, .is_allocation = true});
     if (!post(request, slot, transport::local_window, deadline) || !await(*slot, deadline))
       return {};
     region = std::move(slot->region);
@@ -79,29 +88,29 @@ Block LocalLink::allocate(std::size_t bytes, const Deadline& deadline) {
 }
 
 std::shared_ptr<LocalLink::Slot> LocalLink::send(v1::VoxelizeRequest header, Points& points,
-                                                 const RequestOptions& options,
-                                                 std::optional<std::size_t> window,
+                                                 const RequestOptions& options, std::size_t window,
                                                  const Deadline& deadline) {
   const auto is_shared = [&](const Cloud& cloud) {
     return cloud.owner && regions_->find(cloud.data);
   };
-  if (points.frames().size() > max_frames ||
-      !points.gather(is_shared, [&](std::size_t bytes) { return allocate(bytes, deadline); })) {
-    return nullptr;
-  }
+  const auto move_to = [&](Device device) {
+    return points.gather(
+        is_shared, [&](std::size_t bytes) { return allocate(bytes, device, deadline); }, device);
+  };
+  if (points.frames().size() > max_frames) return nullptr;
+  const Device source = points.device();
+  const bool on_gpu = source.is_cuda() && uuid_of(source) == gpu_uuid_ && move_to(source);
+  if (!on_gpu && !move_to(Device::cpu())) return nullptr;
   v1::LocalRequest request;
   *request.mutable_voxelize() = std::move(header);
   for (const wire::Piece& piece : wire::encode(points.frames(), *request.mutable_voxelize())) {
     *request.add_points() = regions_->find(piece.bytes).value_or(v1::Extent());
   }
   request.set_on_device(options.output.is_cuda());
-  request.set_alone(!window);
   if (request.ByteSizeLong() > max_request_bytes) return nullptr;
 
-  auto slot = std::make_shared<Slot>(Slot{.output = options.output, .stream = options.stream});
-  const std::size_t limit =
-      std::min(window.value_or(transport::local_window), transport::local_window);
-  return post(request, slot, limit, deadline) ? slot : nullptr;
+  auto slot = std::make_shared<Slot>(Slot{.device = options.output, .stream = options.stream});
+  return post(request, slot, std::min(window, transport::local_window), deadline) ? slot : nullptr;
 }
 
 std::optional<LocalLink::Answer> LocalLink::receive(Slot& slot, const Deadline& deadline) {
@@ -123,7 +132,7 @@ std::optional<LocalLink::Answer> LocalLink::receive(Slot& slot, const Deadline& 
   for (int i = 0; i < extents.size(); ++i) {
     answer.tensors[i] = {region.subspan(extents[i].offset(), extents[i].size()), owner};
   }
-  if (!slot.output->is_cuda() && regions_->results_held() > max_results_in_use)
+  if (!slot.device.is_cuda() && regions_->results_held() > max_results_in_use)
     copy_out_small_tensors(answer.tensors);
   return answer;
 }
@@ -138,15 +147,14 @@ bool LocalLink::post(v1::LocalRequest& request, const std::shared_ptr<Slot>& slo
   std::unique_lock lock(mutex_);
   wait(lock, deadline, [&] { return unanswered_.size() < window; });
   if (ended_) return false;
-  request.set_alone(request.alone() && unanswered_.empty());
-  regions_->list_releases(request);
+  if (request.has_voxelize()) lone_calls_ = unanswered_.empty() ? lone_calls_ + 1 : 0;
+  request.set_alone(lone_calls_ > lone_calls_to_trust);
   try {
-    if (!socket_.send(request)) return false;
+    if (!regions_->send(request)) return false;
   } catch (const Unavailable&) {
     ended_ = true;
     return false;
   }
-  regions_->sent(request);
   unanswered_.push_back(slot);
   return true;
 }
@@ -188,9 +196,9 @@ void LocalLink::wait(std::unique_lock<std::mutex>& lock, const Deadline& deadlin
 
 void LocalLink::read(google::protobuf::MessageLite& packet, transport::Descriptor* shared,
                      const Deadline& deadline) {
-  const auto received = [&] { return socket_.receive(packet, shared); };
+  const auto received = [&] { return socket_->receive(packet, shared); };
   if (spin(received)) return;
-  while (!received()) socket_.wait(deadline.next_check());
+  while (!received()) socket_->wait(deadline.next_check());
 }
 
 void LocalLink::deliver(v1::LocalReply packet, const transport::Descriptor& shared) {
@@ -199,8 +207,9 @@ void LocalLink::deliver(v1::LocalReply packet, const transport::Descriptor& shar
   // Nobody will read the result of an abandoned call, and its stream may be gone.
   if (slot.use_count() == 1) slot->stream = Stream{};
   try {
-    slot->region = slot->output ? regions_->take_result(packet, shared, *slot->output, slot->stream)
-                                : regions_->take_input(packet, shared);
+    slot->region = slot->is_allocation
+                       ? regions_->take_input(packet, shared, slot->device)
+                       : regions_->take_result(packet, shared, slot->device, slot->stream);
   } catch (const Error&) {
     slot->failure = std::current_exception();
   }

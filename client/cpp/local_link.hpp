@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -37,13 +38,13 @@ class LocalLink {
   void require_same_gpu(Device device);
 
   /// Shared memory of at least that size, or null.
-  Block allocate(std::size_t bytes, const Deadline& deadline);
+  Block allocate(std::size_t bytes, Device device, const Deadline& deadline);
 
   /// Moves `points` into shared memory, where they are not there yet, and sends the request once
-  /// fewer than `window` are unanswered. A blocking call gives no window. `points` must last until
+  /// fewer than `window` are unanswered. `points` must last until
   /// the answer. Returns null if the call must go over gRPC: there is no room, or no server.
   std::shared_ptr<Slot> send(v1::VoxelizeRequest header, Points& points,
-                             const RequestOptions& options, std::optional<std::size_t> window,
+                             const RequestOptions& options, std::size_t window,
                              const Deadline& deadline);
 
   /// Returns nullopt if the caller must send the request again over gRPC.
@@ -52,6 +53,7 @@ class LocalLink {
   [[nodiscard]] bool ended() const;
 
  private:
+  std::string uuid_of(Device device);
   bool post(v1::LocalRequest& request, const std::shared_ptr<Slot>& slot, std::size_t window,
             const Deadline& deadline);
   bool await(const Slot& slot, const Deadline& deadline);
@@ -61,14 +63,17 @@ class LocalLink {
             const Deadline& deadline);
   void deliver(v1::LocalReply packet, const transport::Descriptor& shared);
 
-  transport::LocalSocket socket_;
+  std::shared_ptr<transport::LocalSocket> socket_;
   std::string gpu_uuid_;
-  std::shared_ptr<MappedRegions> regions_ = std::make_shared<MappedRegions>();
+  std::shared_ptr<MappedRegions> regions_ = std::make_shared<MappedRegions>(socket_);
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<std::shared_ptr<Slot>> unanswered_;
-  std::optional<Device> same_gpu_;
+  /// Of the GPUs that have been asked about, by their numbers here.
+  std::map<int, std::string> uuids_;
+  /// Calls in a row that were sent while no other was unanswered.
+  std::size_t lone_calls_ = 0;
   bool reading_ = false;
   bool ended_ = false;
 };

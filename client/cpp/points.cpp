@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "pillarize/columns.hpp"
-#include "pillarize/error.hpp"
 #include "proto/pieces.hpp"
+#include "transport/gpu.hpp"
 #include "transport/spread.hpp"
 
 namespace pillarize::sdk {
@@ -35,12 +35,13 @@ struct Packing {
   std::size_t step = 0;
 };
 
-/// Nothing if too little is saved. The columns of an unnamed cloud are all used.
+/// Nothing if too little is saved, or on a GPU. The columns of an unnamed cloud are all used.
 std::optional<Packing> packing_of(const ResolvedSpec& spec, const Cloud& cloud) {
+  if (cloud.device.is_cuda()) return std::nullopt;
   Packing packing;
   std::size_t alignment = 1;
   for (const std::string& name : spec.fields) {
-    const auto field = find_field(spec, cloud.fields, name);
+    const std::optional<Field> field = find_field(spec, cloud.fields, name);
     if (!field) continue;
     const std::size_t size = size_of(field->type);
     const auto offset = static_cast<std::uint32_t>(round_up(packing.step, size));
@@ -90,20 +91,28 @@ void pack(const Cloud& cloud, const Packing& packing, std::size_t first, std::si
 struct Move {
   Cloud& cloud;
   std::optional<Packing> packing;
+  /// Keeps the old bytes until a queued copy has read them.
+  std::shared_ptr<const void> source{};
 
   [[nodiscard]] std::size_t bytes() const {
     return packing ? cloud.size() * packing->step : cloud.data.size();
   }
 
-  void into(const Block& block, std::byte* to) {
+  void into(const Block& block, std::byte* to, Stream stream) {
     const std::size_t size = bytes();
-    transport::spread(size, [&](std::size_t offset, std::size_t part) {
+    const auto on_host = [&](std::size_t offset, std::size_t part) {
       if (packing) {
         pack(cloud, *packing, offset / packing->step, (offset + part) / packing->step, to);
       } else {
         std::memcpy(to + offset, cloud.data.data() + offset, part);
       }
-    });
+    };
+    if (cloud.device.is_cuda()) {
+      transport::gpu::copy(to, cloud.data, cloud.device, stream);
+    } else {
+      transport::spread(size, on_host);
+    }
+    source = std::move(cloud.owner);
     cloud.data = {to, size};
     cloud.owner = block;
     if (!packing) return;
@@ -115,22 +124,20 @@ struct Move {
 
 }  // namespace
 
-Points::Points(const ResolvedSpec& spec, std::span<const Frame> frames)
-    : spec_(spec), frames_(frames.begin(), frames.end()) {
+Points::Points(const ResolvedSpec& spec, std::span<const Frame> frames, Stream stream)
+    : spec_(spec), frames_(frames.begin(), frames.end()), stream_(stream) {
   for (Frame& frame : frames_) {
     for (Cloud& cloud : frame.clouds) {
-      if (cloud.device.is_cuda()) {
-        throw InvalidArgument("a client sends points from host memory, but a cloud is on " +
-                              cloud.device.name());
-      }
       cloud.data = used_bytes(cloud);
+      if (!cloud.data.empty()) device_ = cloud.device;
     }
   }
 }
 
 bool Points::shrinks(const Cloud& cloud) const { return packing_of(spec_, cloud).has_value(); }
 
-bool Points::gather(const std::function<bool(const Cloud&)>& stays, const Allocator& allocator) {
+bool Points::gather(const std::function<bool(const Cloud&)>& stays, const Allocator& allocator,
+                    Device to) {
   std::vector<Move> moves;
   std::size_t bytes = 0;
   for (Frame& frame : frames_) {
@@ -145,8 +152,12 @@ bool Points::gather(const std::function<bool(const Cloud&)>& stays, const Alloca
   if (!block) return false;
   std::byte* next = block.get();
   for (Move& move : moves) {
-    move.into(block, std::exchange(next, next + wire::aligned(move.bytes())));
+    move.into(block, std::exchange(next, next + wire::aligned(move.bytes())), stream_);
+    move.cloud.device = to;
   }
+  // A later copy has nothing to wait for, and by then the caller's stream may be gone.
+  if (device_.is_cuda()) transport::gpu::wait(device_, std::exchange(stream_, nullptr));
+  device_ = to;
   return true;
 }
 

@@ -13,22 +13,28 @@ namespace pillarize::sdk {
 /// A call's frames, on their way from the caller's memory to a transport's.
 class Points {
  public:
-  /// The frames must have passed capacity(), and `spec` must outlive this.
-  /// Throws InvalidArgument for a cloud on a GPU.
-  Points(const ResolvedSpec& spec, std::span<const Frame> frames);
+  /// The frames must have passed capacity(), and `spec` must outlive this. Points on a GPU are
+  /// ready in the order of `stream`.
+  Points(const ResolvedSpec& spec, std::span<const Frame> frames, Stream stream = nullptr);
 
   /// Whether a copy of the cloud is a quarter smaller or more, without the fields that are unused.
   [[nodiscard]] bool shrinks(const Cloud& cloud) const;
 
-  /// Copies each cloud for which `stays` is false into one block, which then owns them.
+  /// Copies each cloud for which `stays` is false into one block on `to`, which then owns them.
   /// False, with nothing changed, if `allocator` returns null.
-  bool gather(const std::function<bool(const Cloud&)>& stays, const Allocator& allocator);
+  bool gather(const std::function<bool(const Cloud&)>& stays, const Allocator& allocator,
+              Device to = {});
+
+  /// Where the points are now.
+  [[nodiscard]] Device device() const { return device_; }
 
   [[nodiscard]] std::span<const Frame> frames() const { return frames_; }
 
  private:
   const ResolvedSpec& spec_;
   std::vector<Frame> frames_;
+  Device device_;
+  Stream stream_;
 };
 
 }  // namespace pillarize::sdk

@@ -8,13 +8,11 @@ namespace pillarize {
 namespace {
 
 std::atomic<int> depth = 0;
-std::atomic<int> count = 0;
-[[maybe_unused]] const int handlers = pthread_atfork([] { ++count; }, nullptr, [] { ++depth; });
+[[maybe_unused]] const int handlers = pthread_atfork(nullptr, nullptr, [] { ++depth; });
 
 }  // namespace
 
 int fork_depth() { return depth; }
-int fork_count() { return count; }
 
 bool ForkGuard::inherited() const { return started_at_ >= 0 && started_at_ != depth; }
 

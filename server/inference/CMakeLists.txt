@@ -2,4 +2,4 @@
 add_library(pillarize_inference STATIC codec.cpp models.cpp)
 pillarize_target(pillarize_inference)
 pillarize_protoc(pillarize_inference inference.proto)
-target_link_libraries(pillarize_inference PUBLIC pillarize::proto pillarize::transport protobuf::libprotobuf)
+target_link_libraries(pillarize_inference PUBLIC pillarize::proto pillarize::transport pillarize::io protobuf::libprotobuf)

@@ -69,7 +69,11 @@ class InferenceService : public AllMethods {
 
   Reactor* ModelReady(Context* context, const ByteBuffer* request, ByteBuffer* reply) override {
     return answer<inference::ModelReadyRequest>(context, request, reply, [&](const auto& model) {
-      std::ignore = models_.find(model.name(), model.version());
+      try {
+        std::ignore = models_.find(model.name(), model.version());
+      } catch (const wire::Refusal&) {
+        return inference::ModelReadyResponse();
+      }
       return readiness<inference::ModelReadyResponse>();
     });
   }

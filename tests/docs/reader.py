@@ -22,6 +22,8 @@ from gpu_support import missing_gpu
 
 BUILD = Path(pillarize.__file__).parents[2]
 DATA = os.environ.get("PILLARIZE_TEST_DATA")
+#: Output after which a command must exit with an error status. Any other must exit with 0.
+FAILURE = re.compile(r'^(error|different): |"status":"failed"', re.MULTILINE)
 
 
 def why_missing(need):
@@ -107,7 +109,7 @@ class Reader(contextlib.ExitStack):
         elif block.language == "console":
             for step in re.split(r"^\$ ", code, flags=re.MULTILINE)[1:]:
                 command, shown = step.split("\n", 1)
-                self.run(["bash", "-c", command], shown, may_fail=bool(shown))
+                self.run(["bash", "-c", command], shown, fails=bool(FAILURE.search(shown)))
         elif block.language == "python":
             self.run([sys.executable, "-c", code], block.output)
         elif block.language == "cpp":
@@ -121,9 +123,9 @@ class Reader(contextlib.ExitStack):
         """Keeps servers on loopback, and away from any that the user has running."""
         return re.sub("|".join(map(re.escape, self.own)), lambda found: self.own[found[0]], text)
 
-    def run(self, command, shown, may_fail=False):
+    def run(self, command, shown, fails=False):
         done = subprocess.run(command, stderr=subprocess.STDOUT, **self.process_options)
-        assert may_fail or done.returncode == 0, done.stdout
+        assert done.returncode in ((1, 2) if fails else (0,)), done.stdout
         if shown is not None:
             assert_shown(self.localize(shown), done.stdout)
 

@@ -1,10 +1,13 @@
 import csv
+import importlib
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from ops_support import ROOT
+from ops_support import PROTO, ROOT
 
 import pillarize
 from server_process import server
@@ -30,6 +33,17 @@ def served(programs, tmp_path_factory):
         *("--model", f"half={folder}/half.yaml", "--max-points", "300000"),
     ) as addresses:
         yield addresses
+
+
+@pytest.fixture(scope="session")
+def generated(tmp_path_factory):
+    """The modules that protoc makes of voxelizer.proto: its messages, and its stubs."""
+    folder = tmp_path_factory.mktemp("stub")
+    protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{PROTO.parent}", PROTO]
+    subprocess.run([*protoc, f"--python_out={folder}", f"--grpc_python_out={folder}"], check=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder)
+        return [importlib.import_module(f"voxelizer_{name}") for name in ("pb2", "pb2_grpc")]
 
 
 def _real_frames():

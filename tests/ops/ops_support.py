@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+PROTO = ROOT / "proto/pillarize/v1/voxelizer.proto"
 GOLDEN_TENSORS = ("voxels", "coords", "num_points")
 
 

@@ -18,8 +18,11 @@ constexpr int user_count = 4;
 constexpr int parts = 10;
 /// Memory moves with the specs that happen to be cached, so a part's is the mean of many samples.
 constexpr std::int64_t requests_per_sample = 2500;
-/// In a shorter run, the allocator is still finding its level at the end.
-constexpr std::int64_t enough_to_judge_memory = 1'000'000;
+/// In a shorter run, the pool of idle buffers is still finding its level at the end.
+constexpr std::int64_t enough_to_judge_the_pool = 1'000'000;
+/// What memory outside the pool and the workspaces may gain after the warm-up. In the default run,
+/// a leak of 2 kB a request passes it.
+constexpr double max_growth_mebibytes = 16;
 
 void all_at_once(std::deque<MixedUser>& users, const std::function<void(MixedUser&)>& act) {
   std::vector<std::future<void>> acts;
@@ -40,6 +43,10 @@ TEST(Soak, MixedRequestsGetNoWrongByteAndLeaveNothingBehind) {
 
   const auto samples = std::max<std::int64_t>(requests / parts / requests_per_sample, 1);
   std::vector<double> means;
+  std::vector<double> unaccounted;
+  const auto held = [&](const std::string& kind) {
+    return server.metric("pillarize_memory_bytes{kind=\"" + kind + "\"}") / 0x1p20;
+  };
   for (int part = 1; part <= parts && !HasFailure(); ++part) {
     std::vector<double> resident;
     while (std::ssize(resident) < samples) {
@@ -48,9 +55,10 @@ TEST(Soak, MixedRequestsGetNoWrongByteAndLeaveNothingBehind) {
       resident.push_back(server.mebibytes("VmRSS"));
     }
     means.push_back(std::reduce(resident.begin(), resident.end()) / static_cast<double>(samples));
+    unaccounted.push_back(resident.back() - held("pooled") - held("workspace"));
     std::cout << "part " << part << ", resident MiB: mean " << means.back() << ", from "
               << std::ranges::min(resident) << " to " << std::ranges::max(resident) << "; pooled "
-              << server.metric(R"(pillarize_memory_bytes{kind="pooled"})") / 0x1p20 << '\n'
+              << held("pooled") << "; unaccounted " << unaccounted.back() << '\n'
               << std::flush;
   }
   ASSERT_FALSE(HasFailure());
@@ -60,7 +68,9 @@ TEST(Soak, MixedRequestsGetNoWrongByteAndLeaveNothingBehind) {
     for (const auto& [kind, count] : user.counts()) counts[kind] += count;
   }
   for (const auto& [kind, count] : counts) std::cout << count << ' ' << kind << '\n';
-  if (requests >= enough_to_judge_memory) {
+  EXPECT_LT(std::ranges::min(std::span(unaccounted).last(3)),
+            unaccounted[1] + max_growth_mebibytes);
+  if (requests >= enough_to_judge_the_pool) {
     const auto [least, most] = std::ranges::minmax(std::span(means).subspan(1));
     EXPECT_LE(most, least * 1.05);
   }

@@ -31,11 +31,11 @@ def test_a_server_takes_the_deployments_settings_and_passes_its_probes_under_mut
     manifest = (DOCKER / "kubernetes/gpu/deployment.yaml").read_text()
     for folder in ("/etc/pillarize/tls", "/run/pillarize"):
         manifest = manifest.replace(folder, str(tmp_path))
-    container = server_container(yaml.safe_load(manifest.replace("0.0.0.0:9090", "127.0.0.1:0")))
+    container = server_container(yaml.safe_load(manifest.replace(":9090", ":0")))
     known = run(programs / "pillarize-server", "--help")
-    for variable in container["env"]:
+    for variable in (each for each in container["env"] if each["name"] != "POD_IP"):
         assert f"{variable['name']})" in known
-        monkeypatch.setenv(variable["name"], variable["value"])
+        monkeypatch.setenv(variable["name"], variable["value"].replace("$(POD_IP)", "127.0.0.1"))
     monkeypatch.setenv("PATH", str(programs), prepend=os.pathsep)
 
     authority = trustme.CA()

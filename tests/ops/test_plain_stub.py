@@ -1,28 +1,14 @@
 """A stub that protoc has generated, used with nothing but the .proto file's own comments."""
 
-import importlib
 import re
-import subprocess
-import sys
 
 import grpc
 import numpy as np
 import pytest
-from ops_support import GOLDEN_TENSORS, ROOT, digest
+from ops_support import GOLDEN_TENSORS, PROTO, digest
 
 import oracle
-
-PROTO = ROOT / "proto/pillarize/v1/voxelizer.proto"
-
-
-@pytest.fixture(scope="module")
-def generated(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("stub")
-    protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{PROTO.parent}", PROTO]
-    subprocess.run([*protoc, f"--python_out={folder}", f"--grpc_python_out={folder}"], check=True)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(folder)
-        return [importlib.import_module(f"voxelizer_{name}") for name in ("pb2", "pb2_grpc")]
+import pillarize
 
 
 @pytest.fixture
@@ -58,3 +44,37 @@ def test_real_scans_give_the_golden_tensors(pb, stub, golden):
         assert reply.voxels_shape[0] == int(row["pillars"])
         assert np.frombuffer(reply.num_pillars, np.int32).tolist() == [int(row["pillars"])]
         assert reply.stats[0].kept == int(row["kept"])
+
+
+SCAN = pillarize.sample_scan(20_000)
+XYZI = ["x", "y", "z", "intensity"]
+
+
+@pytest.mark.parametrize(
+    "points", [SCAN.astype(np.float64), np.pad(SCAN, [(0, 0), (0, 1)], "edge"), SCAN[:, :3]]
+)
+def test_undescribed_bytes_are_checked_and_described_ones_are_trusted(pb, stub, points):
+    request = pb.VoxelizeRequest(spec=pb.Spec(preset="kitti"), points=[points.tobytes()])
+    for _ in range(2):
+        with pytest.raises(grpc.RpcError) as refusal:
+            stub.Voxelize(request)
+        assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT
+        assert "`columns`" in refusal.value.details()
+        if not request.frames:
+            request.frames.add().clouds.add(time_lag=0)
+    request.frames[0].clouds[0].columns.extend(XYZI)
+    assert stub.Voxelize(request).stats[0].points == points.nbytes // 16
+
+
+def test_a_layout_with_data_and_no_width_is_one_row(pb, stub):
+    request = pb.VoxelizeRequest(spec=pb.Spec(preset="kitti"), points=[SCAN.tobytes()])
+    expected = stub.Voxelize(request).voxels
+    layout = request.frames.add().clouds.add().layout
+    layout.point_step = 16
+    for index, name in enumerate(XYZI):
+        layout.fields.add(name=name, offset=4 * index, type=pb.SCALAR_TYPE_FLOAT32)
+    assert stub.Voxelize(request).voxels == expected
+    request.points[0] += b"ragged"
+    with pytest.raises(grpc.RpcError) as refusal:
+        stub.Voxelize(request)
+    assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT

@@ -181,7 +181,9 @@ def test_a_wrong_model_gets_tritons_status(client, model, version, status, cause
     def infer(name, version):
         return client.infer(name, [tensor(SCAN)], version)
 
-    for call in (infer, client.is_model_ready, client.get_model_metadata, client.get_model_config):
+    if status == "NOT_FOUND":
+        assert client.is_model_ready(model, version) is False
+    for call in (infer, client.get_model_metadata, client.get_model_config):
         code, text = refusal(call, model, version)
         assert code == status
         assert cause in text

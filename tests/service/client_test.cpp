@@ -223,9 +223,6 @@ TEST(Client, RefusesWhatCannotWorkBeforeItConnects) {
   EXPECT_THAT([&] { Client(address, kitti, {.tls = Tls{}}); }, throws<InvalidArgument>("no TLS"));
   EXPECT_THAT([&] { Client(address + std::string(99, 'x'), kitti); },
               throws<InvalidArgument>("107 bytes"));
-  const Scan scan(10);
-  EXPECT_THAT([&] { Client(address, kitti)(Cloud::packed(scan.values, 4, Device::cuda())); },
-              throws<InvalidArgument>("host memory"));
 }
 
 TEST(Client, AsksAServerAboutItself) {

@@ -8,9 +8,12 @@
 #include <future>
 
 #include "harness.hpp"
+#include "pillarize/cuda_support.hpp"
 #include "server/engine.hpp"
 #include "support/device_memory.hpp"
 #include "support/environment.hpp"
+#include "support/golden.hpp"
+#include "transport/gpu.hpp"
 
 namespace pillarize::test {
 namespace {
@@ -53,6 +56,72 @@ TEST_F(Gpu, ADeviceResultOutlivesLaterCallsAndAKilledServer) {
   server.reset();
   EXPECT_THROW(client(scan.frame(), to_gpu), Unavailable);
   EXPECT_TRUE(scan.gives(copy_to(Device::cpu(), kept)));
+}
+
+TEST(CudaErrors, ThoseThatNeedARestartAreFatal) {
+  constexpr int contained = 226;
+  for (const int error :
+       {contained, int{cudaErrorMpsClientTerminated}, int{cudaErrorExternalDevice}}) {
+    EXPECT_THROW(cuda::fail(error, "testing"), DeviceLost) << error;
+  }
+}
+
+TEST_F(Gpu, DevicePointsGoByEveryPathAndInTheirStreamsOrder) {
+  const ServerProcess cpu("unix:" + folder / "cpu");
+  Client shared = start();
+  Client grpc(server->address, kitti, {.shared_memory = false});
+  Client elsewhere(cpu.address, kitti);
+  const Block memory = Pool(Pool::Kind::device, Device::cuda())(scan.bytes().size());
+  const Block pinned = Pool(Pool::Kind::pinned, Device::cuda())(scan.bytes().size());
+  std::ranges::copy(scan.values, reinterpret_cast<float*>(pinned.get()));
+  const Frame frame = Cloud::packed({reinterpret_cast<float*>(memory.get()), scan.values.size()}, 4,
+                                    Device::cuda());
+  cudaStream_t stream = nullptr;
+  ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+
+  for (const auto& [client, output] : {std::pair{&shared, Device::cuda()},
+                                       {&shared, Device::cpu()},
+                                       {&grpc, Device::cpu()},
+                                       {&elsewhere, Device::cpu()}}) {
+    const RequestOptions options{.output = output, .points_stream = stream};
+    for (const bool streamed : {false, true}) {
+      cudaMemsetAsync(memory.get(), 0, scan.bytes().size(), stream);
+      cudaLaunchHostFunc(stream, [](void*) { std::this_thread::sleep_for(20ms); }, nullptr);
+      cudaMemcpyAsync(memory.get(), pinned.get(), scan.bytes().size(), cudaMemcpyDefault, stream);
+      const Reply reply =
+          streamed ? client->submit(frame, options).get() : (*client)(frame, options);
+      EXPECT_TRUE(scan.gives(copy_to(Device::cpu(), reply)));
+    }
+  }
+  EXPECT_EQ(shared(std::array{Frame(), frame, frame}).stats[2].points, 30'000);
+  cudaStreamDestroy(stream);
+}
+
+TEST_F(Gpu, PointsOnTheServersGpuUseNoHostMemory) {
+  Client client = start();
+  const Block memory = transport::gpu::upload(scan.frame().clouds[0].data, Device::cuda());
+  const Frame frame = Cloud::packed({reinterpret_cast<float*>(memory.get()), scan.values.size()}, 4,
+                                    Device::cuda());
+  EXPECT_TRUE(scan.gives(copy_to(Device::cpu(), client(frame, to_gpu))));
+  EXPECT_THAT(read_file("/proc/" + std::to_string(server->pid()) + "/maps"),
+              testing::Not(HasSubstr("memfd:pillarize")));
+
+  // A quota with room for the points and none for the result sends them on over gRPC.
+  server.reset();
+  const Reply copied = start({"--max-client-shared-bytes=3MiB"})(frame, to_gpu);
+  EXPECT_EQ(copied.transport, Transport::compact);
+  EXPECT_TRUE(scan.gives(copy_to(Device::cpu(), copied)));
+}
+
+TEST_F(Gpu, AnIdleClientKeepsLittleDeviceMemory) {
+  Client client = start({}, {.preset = "kitti", .max_points = 128, .fixed_shape = true});
+  client(scan.frame(), to_gpu);
+  const std::size_t before = free_device_bytes();
+  std::deque<Reply> held;
+  while (held.size() < 10) held.push_back(client(scan.frame(), to_gpu));
+  EXPECT_LT(free_device_bytes(), before - (700U << 20U));
+  held.clear();
+  EXPECT_TRUE(eventually([&] { return free_device_bytes() > before - (400U << 20U); }));
 }
 
 TEST_F(Gpu, ADroppedResultIsNotReusedBeforeItsStreamHasReadIt) {

@@ -99,6 +99,23 @@ TEST(Limits, OverloadIsRefusedWithoutWaitingRetriedAndRecoveredFrom) {
   }
 }
 
+TEST(Limits, ALoneCallDoesNotWaitForANeighboursWholeBacklog) {
+  TestServer server({.workers = 1});
+  std::string order;
+  std::counting_semaphore<> done(0);
+  {
+    const Obstruction busy(server);
+    for (const char client : std::string("aaaas")) {
+      server.server->engine().submit(
+          {.client = {client},
+           .decode = [](auto&) { return server::DecodedRequest{resolve(kitti)}; },
+           .done = [&, client](const auto&) { order += client, done.release(); }});
+    }
+  }
+  for (int i = 0; i < 5; ++i) done.acquire();
+  EXPECT_EQ(order, "saaaa");
+}
+
 TEST(Limits, ConnectionsPastTheLimitAreClosedUntilOneEnds) {
   const TestServer server({.metrics = "127.0.0.1:0", .limits = {.connections = 2}});
   const Scan scan(10);

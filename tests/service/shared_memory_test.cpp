@@ -9,6 +9,7 @@
 
 #include "harness.hpp"
 #include "pillarize/v1/local.pb.h"
+#include "server/cadence.hpp"
 #include "transport/local_socket.hpp"
 #include "transport/region.hpp"
 
@@ -71,7 +72,7 @@ TEST(SharedMemory, RegionsAreRecycledAndReclaimed) {
     EXPECT_GT(bytes, 0U);
     for (int i = 0; i < 50; ++i) client(scan.frame());
     EXPECT_EQ(server.load().shared_bytes, bytes);
-    EXPECT_EQ(mapped_regions(), mapped + 4);
+    EXPECT_EQ(mapped_regions(), mapped + 6);
   }
   EXPECT_TRUE(eventually([&] { return server.load().shared_bytes == 0; }));
   EXPECT_TRUE(eventually([&] { return mapped_regions() == mapped; }));
@@ -115,7 +116,7 @@ TEST(SharedMemory, IdleRegionsMakeWayForOtherSizes) {
   for (std::size_t points = 1000; points < 300'000; points = points * 3 / 2) {
     EXPECT_EQ(client(Scan(points).frame()).transport, Transport::shared_memory) << points;
   }
-  EXPECT_LE(mapped_regions(), mapped + 12);
+  EXPECT_LE(mapped_regions(), mapped + 18);
 }
 
 TEST(SharedMemory, WhatCannotFitAPacketOrTheQuotaGoesByGrpc) {
@@ -169,7 +170,7 @@ TEST(SharedMemory, AClientCanNameOnlyItsOwnBytes) {
     return client.ask(request).reply().error().message();
   };
   const auto voxelize = RawClient::voxelize;
-  EXPECT_THAT(error_of(other, voxelize(lent.region(), 0, 1600)), HasSubstr("no host region"));
+  EXPECT_THAT(error_of(other, voxelize(lent.region(), 0, 1600)), HasSubstr("no region"));
   EXPECT_THAT(error_of(owner, voxelize(lent.region(), lent.region_bytes() - 15, 16)),
               HasSubstr("past the end"));
   EXPECT_THAT(error_of(owner, voxelize(lent.region(), UINT64_MAX - 15, 32)),
@@ -179,7 +180,7 @@ TEST(SharedMemory, AClientCanNameOnlyItsOwnBytes) {
   v1::LocalRequest after_release = voxelize(lent.region(), 0, 1600);
   after_release.add_release(lent.region());
   after_release.add_forget(12345);
-  EXPECT_THAT(error_of(owner, after_release), HasSubstr("no host region"));
+  EXPECT_THAT(error_of(owner, after_release), HasSubstr("no region"));
   EXPECT_TRUE(owner.allocate(UINT64_MAX).no_room());
 }
 
@@ -242,6 +243,32 @@ TEST(SharedMemory, ScribblingMidCallSpoilsOnlyTheScribblersResult) {
     reply = raw.ask(request);
     EXPECT_FALSE(reply.reply().has_error());
     EXPECT_TRUE(same(client(scan.frame()), expected));
+  }
+}
+
+TEST(SharedMemory, AThreadPollsJustAfterACallAndAroundTheNextBeat) {
+  const auto start = wire::Clock::now();
+  server::Cadence cadence;
+  const auto sleep_at = [&](auto time) { return cadence.time_to_sleep(start + time); };
+  cadence.record_request(start);
+  EXPECT_EQ(sleep_at(500us), 0s);
+  EXPECT_GT(sleep_at(2ms), 1s);
+  cadence.record_request(start + 160ms);
+  cadence.record_reply(start + 163ms);
+  EXPECT_EQ(sleep_at(163500us), 0s);
+  EXPECT_EQ(sleep_at(170ms), 140ms);
+  EXPECT_EQ(sleep_at(311ms), 0s);
+  EXPECT_EQ(sleep_at(329ms), 0s);
+  EXPECT_EQ(sleep_at(331ms), wire::Clock::duration::max());
+}
+
+TEST(SharedMemory, MoreClientsThanMayPollAreAllServed) {
+  const TestServer server({.pollers = 1});
+  const Scan scan(1000);
+  std::array clients{Client(server.local, kitti), Client(server.local, kitti)};
+  for (int i = 0; i < 20; ++i) {
+    EXPECT_TRUE(scan.gives(clients[i % 2](scan.frame())));
+    std::this_thread::sleep_for(i / 4 * 1ms);
   }
 }
 

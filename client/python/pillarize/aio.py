@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _native
 from .client import Client, Reply, ServerInfo
+from .errors import DeadlineExceeded
 from .spec import Spec
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+_T = TypeVar("_T")
+
+#: Calls of one client that run at once. Later ones wait their turn, on their own clocks.
+_MAX_THREADS = 64
 
 
 class AsyncClient:
@@ -19,6 +27,8 @@ class AsyncClient:
 
     def __init__(self, address: str, base: str | Spec | None = None, /, **settings: Any) -> None:
         self._client = Client(address, base, **settings)
+        # Its own, so that calls stuck on a frozen server hold up nothing else. By fork depth.
+        self._threads: dict[int, ThreadPoolExecutor] = {}
 
     @property
     def spec(self) -> Spec:
@@ -30,11 +40,11 @@ class AsyncClient:
         """Voxelizes one frame or a list of frames. The points must not change until it is done."""
         request = self._client._request(points, columns, timeout)
         stop = _native.Stop()
+        request.options(False, stop)  # Refuses a bad timeout.
         try:
-            return await asyncio.to_thread(self._client._call, request, stop)
-        except asyncio.CancelledError:
+            return await self._run(functools.partial(self._client._call, request, stop), timeout)
+        finally:
             stop.request()
-            raise
 
     async def stream(
         self,
@@ -51,41 +61,67 @@ class AsyncClient:
         room = asyncio.Semaphore(self._client._settings["max_in_flight"])
         sent: asyncio.Queue[Callable[[], Reply] | None] = asyncio.Queue()
         stop = _native.Stop()
+        # One sends and one receives, so neither ever waits for a thread.
+        threads = ThreadPoolExecutor(2, "pillarize")
+        run = functools.partial(asyncio.get_running_loop().run_in_executor, threads)
 
         async def send_all() -> None:
             try:
                 async for points in _asynchronous(calls):
                     await room.acquire()
                     request = self._client._request(points, columns, timeout)
-                    sent.put_nowait(await asyncio.to_thread(self._client._send, request, stop))
+                    sent.put_nowait(await run(self._client._send, request, stop))
             finally:
                 sent.put_nowait(None)
 
         sender = asyncio.create_task(send_all())
         try:
             while wait := await sent.get():
-                yield await asyncio.to_thread(wait)
+                yield await run(wait)
                 room.release()
             await sender
         finally:
             stop.request()
             sender.cancel()
+            threads.shutdown(wait=False)
             await asyncio.gather(sender, return_exceptions=True)
 
     async def describe(self) -> ServerInfo:
-        return await asyncio.to_thread(self._client.describe)
+        return await self._run(self._client.describe)
 
     async def check_health(self) -> None:
-        await asyncio.to_thread(self._client.check_health)
+        await self._run(self._client.check_health)
 
     def close(self) -> None:
         self._client.close()
+        self._threads.clear()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_client": self._client, "_threads": {}}
+
+    async def _run(self, work: Callable[[], _T], timeout: float | None = None) -> _T:
+        """Awaits `work` on a thread. The time that it waits for one counts against the timeout."""
+        seconds = self._client._settings["timeout"] if timeout is None else timeout
+        depth = _native.fork_depth()
+        if depth not in self._threads:
+            self._threads[depth] = ThreadPoolExecutor(_MAX_THREADS, "pillarize")
+        result = asyncio.wrap_future(self._threads[depth].submit(work))
+        try:
+            await asyncio.wait([result], timeout=seconds)
+        finally:
+            late = result.cancel()
+        if late:
+            raise DeadlineExceeded(
+                f"the server at {self._client.address} gave no reply within the deadline of "
+                f"{seconds * 1000:.0f} ms"
+            )
+        return result.result()
 
 
 async def _asynchronous(items: Iterable[Any] | AsyncIterable[Any]) -> AsyncIterator[Any]:

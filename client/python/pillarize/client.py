@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import functools
+import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _cuda, _native
@@ -60,10 +65,20 @@ class ServerInfo(NamedTuple):
 
 
 class _Request(NamedTuple):
+    client: _native.Client
     frames: list[list[_native.Cloud]]
     framework: Framework
+    #: The GPU that holds the points, and the stream in whose order they are ready.
     gpu: int | None
+    stream: int
     timeout: float | None
+
+    def options(self, on_gpu: bool, stop: _native.Stop | None) -> _native.RequestOptions:
+        return _native.RequestOptions(self.timeout, self.gpu if on_gpu else None, self.stream, stop)
+
+
+#: Waits for a call's reply, or raises its error.
+_Wait = Callable[[], Reply]
 
 
 class Client:
@@ -105,8 +120,8 @@ class Client:
         self._client: _native.Client | None = _native.Client(
             address, self._spec._stated, self._options
         )
-        # GPUs that the server cannot write into, whose results go through host memory instead.
-        self._other_gpus: set[int] = set()
+        # Whether the server can write into each GPU that has been tried.
+        self._shares: dict[int | None, bool] = {None: False}
 
     @property
     def address(self) -> str:
@@ -132,10 +147,12 @@ class Client:
     ) -> Iterator[Reply]:
         """The reply to each item of `calls`, in order, with up to `max_in_flight` sent ahead.
 
-        A call that fails raises in its turn, and the iterator can be used on after that.
+        A call that fails raises in its turn, and the iterator can be used on after that. Unless
+        `calls` is a sequence, it is read on another thread, so no reply waits for a later frame.
         """
         sent = (self._submit(points, columns, timeout) for points in calls)
-        return _Replies(sent, self._settings["max_in_flight"])
+        replies = _Replies if isinstance(calls, Sequence) else _LiveReplies
+        return replies(sent, self._settings["max_in_flight"])
 
     def describe(self) -> ServerInfo:
         """What the server says of itself."""
@@ -177,39 +194,38 @@ class Client:
     ) -> _Request:
         """Reads what belongs to the caller's thread, so that any other can make the call."""
         names = self._spec.columns if columns is None else to_names(columns)
-        frames, framework, gpu = view_batch(points, names, on_host=True)
+        frames, framework, gpu = view_batch(points, names)
         if gpu is not None:
             _cuda.enter()
-        return _Request(frames, framework, gpu, timeout)
+        stream = 0 if gpu is None else framework.stream(gpu)
+        return _Request(self._open(), frames, framework, gpu, stream, timeout)
 
     def _call(self, request: _Request, stop: _native.Stop | None = None) -> Reply:
-        frames, framework, gpu, timeout = request
-        if gpu is not None and self._address.startswith("unix:") and gpu not in self._other_gpus:
-            try:
-                options = _native.RequestOptions(timeout, gpu, stop)
-                return self._reply(self._open().call(frames, options, framework.handover), request)
-            except DeviceUnavailable:
-                self._other_gpus.add(gpu)
-        options = _native.RequestOptions(timeout, None, stop)
-        return self._reply(self._open().call(frames, options, framework.handover), request)
+        def call(on_gpu: bool) -> Reply:
+            options, handover = request.options(on_gpu, stop), request.framework.handover
+            reply = self._reply(request.client.call(request.frames, options, handover), request)
+            self._shares[request.gpu] = on_gpu
+            return reply
 
-    def _submit(
-        self, points: Any, columns: Sequence[str] | None, timeout: float | None
-    ) -> Callable[[], Reply]:
-        """Sends a call, and returns what waits for its reply or raises its error."""
+        if self._shares.get(request.gpu, True):
+            with contextlib.suppress(DeviceUnavailable):
+                return call(True)
+        return call(False)
+
+    def _submit(self, points: Any, columns: Sequence[str] | None, timeout: float | None) -> _Wait:
         self._open()
         try:
             return self._send(self._request(points, columns, timeout))
         except (Error, TypeError) as error:
             return functools.partial(_raise, error)
 
-    def _send(self, request: _Request, stop: _native.Stop | None = None) -> Callable[[], Reply]:
-        """Returns, once the points are free to change, what waits for the reply."""
-        if request.gpu is not None:
+    def _send(self, request: _Request, stop: _native.Stop | None = None) -> _Wait:
+        """Sends a call, and returns once the points are free to change."""
+        if request.gpu not in self._shares:
             reply = self._call(request, stop)
             return lambda: reply
-        options = _native.RequestOptions(request.timeout, None, stop)
-        pending = self._open().submit(request.frames, options)
+        options = request.options(self._shares[request.gpu], stop)
+        pending = request.client.submit(request.frames, options)
         return lambda: self._reply(pending.get(request.framework.handover), request)
 
     def _reply(self, native: Any, request: _Request) -> Reply:
@@ -223,10 +239,10 @@ class Client:
 class _Replies(Iterator[Reply]):
     """Not a generator, which one error would end."""
 
-    def __init__(self, sent: Iterator[Callable[[], Reply]], ahead: int) -> None:
+    def __init__(self, sent: Iterator[_Wait], ahead: int) -> None:
         self._sent = sent
         self._ahead = ahead
-        self._waiting: deque[Callable[[], Reply]] = deque()
+        self._waiting: deque[_Wait] = deque()
 
     def __next__(self) -> Reply:
         try:
@@ -238,5 +254,44 @@ class _Replies(Iterator[Reply]):
         return self._waiting.popleft()()
 
 
-def _raise(error: Exception) -> Reply:
+class _LiveReplies(Iterator[Reply]):
+    """The same for a source that may block, such as a sensor, which a thread reads."""
+
+    def __init__(self, sent: Iterator[_Wait], ahead: int) -> None:
+        # The thread sends a call for each True, and ends at a False.
+        self._room: SimpleQueue[bool] = SimpleQueue()
+        self._waiting: SimpleQueue[_Wait | None] = SimpleQueue()
+        self._owed = ahead
+        work = (_send_each, sent, self._room, self._waiting)
+        self._thread = threading.Thread(
+            target=contextvars.copy_context().run, args=work, daemon=True
+        )
+        weakref.finalize(self, self._room.put, False)
+
+    def __next__(self) -> Reply:
+        if self._thread.ident is None:
+            self._thread.start()
+        while self._owed > 0:
+            self._owed -= 1
+            self._room.put(True)
+        wait = self._waiting.get()
+        if wait is None:
+            self._waiting.put(None)
+            raise StopIteration
+        self._owed = 1
+        return wait()
+
+
+def _send_each(
+    sent: Iterator[_Wait], room: SimpleQueue[bool], waiting: SimpleQueue[_Wait | None]
+) -> None:
+    try:
+        while room.get() and (wait := next(sent, None)):
+            waiting.put(wait)
+    except BaseException as error:
+        waiting.put(functools.partial(_raise, error))
+    waiting.put(None)
+
+
+def _raise(error: BaseException) -> Reply:
     raise error

@@ -51,8 +51,8 @@ ClientOptions client_options(double timeout, const std::optional<TlsFiles>& tls,
 }
 
 RequestOptions request_options(std::optional<double> timeout, std::optional<int> gpu,
-                               const std::stop_source* stop) {
-  RequestOptions options;
+                               std::uintptr_t points_stream, const std::stop_source* stop) {
+  RequestOptions options{.points_stream = reinterpret_cast<Stream>(points_stream)};
   if (stop != nullptr) options.stop = stop->get_token();
   if (timeout) options.timeout = to_timeout(*timeout);
   if (gpu) options.output = Device::cuda(*gpu);
@@ -131,7 +131,8 @@ void bind_client(nb::module_& module) {
       .def(nb::init())
       .def("request", [](std::stop_source& stop) { stop.request_stop(); });
   nb::class_<RequestOptions>(module, "RequestOptions")
-      .def(nb::new_(&request_options), "timeout"_a.none(), "gpu"_a.none(), "stop"_a.none());
+      .def(nb::new_(&request_options), "timeout"_a.none(), "gpu"_a.none(), "points_stream"_a,
+           "stop"_a.none());
   nb::class_<Pending>(module, "Pending").def("get", [](Pending& pending, Handover handover) {
     return from_reply(without_gil([&] { return pending.get(); }), {handover});
   });

@@ -41,7 +41,9 @@ spec:
             - {name: PILLARIZE_WORKERS, value: "4"}
             - {name: PILLARIZE_TLS_CERT, value: /etc/pillarize/tls/tls.crt}
             - {name: PILLARIZE_TLS_KEY, value: /etc/pillarize/tls/tls.key}
-            - {name: PILLARIZE_METRICS, value: "0.0.0.0:9090"}
+            # The pod's own address, which is IPv4 or IPv6 as the cluster is.
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: PILLARIZE_METRICS, value: "[$(POD_IP)]:9090"}
             - {name: PILLARIZE_ALLOW_PUBLIC_METRICS, value: "true"}
             - {name: PILLARIZE_LOG_FORMAT, value: json}
             # A client looks for new replicas only when a connection ends.

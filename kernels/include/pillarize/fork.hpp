@@ -9,9 +9,6 @@ namespace pillarize {
 /// How many forks lie between this process and the one that loaded the library.
 int fork_depth();
 
-/// How many times this process, and those that it was forked from, have forked.
-int fork_count();
-
 /// Guards state that does not survive a fork, such as gRPC's threads or a CUDA context.
 class ForkGuard {
  public:

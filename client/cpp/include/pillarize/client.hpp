@@ -66,6 +66,8 @@ struct RequestOptions {
   std::uint64_t id = 0;
   /// A stop abandons the call, which throws ServiceError within some 20 ms.
   std::stop_token stop{};
+  /// Points on a GPU must be ready in this stream's order. The call waits for the stream.
+  Stream points_stream = nullptr;
 };
 
 /// How a result travelled.
@@ -111,8 +113,9 @@ class Pending {
 /// Voxelizes on a pillarize-server, with the same call and the same bytes as a Voxelizer.
 /// Any number of threads may call it at once.
 ///
-/// Points are in host memory, and may change as soon as a call or submit() has returned. Over gRPC,
-/// a blocking call does not copy a cloud that has an `owner`, and may drop that on another thread.
+/// Points may change as soon as a call or submit() has returned. Over gRPC, a blocking call does
+/// not copy a host cloud that has an `owner`, and may drop that on another thread. Points on the
+/// server's own GPU stay on it with a `unix:` address, and otherwise go through host memory.
 ///
 /// Nothing connects until the first call. From then on, every call in a forked child of this
 /// process throws UsedAfterFork; the child may still read results and destroy anything.
