@@ -18,6 +18,7 @@ dependencies:
   - isa-l
   - libhwy
   - liblzf
+  - libonnx
   - nlohmann_json
   - openssl
   - prometheus-cpp

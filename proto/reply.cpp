@@ -13,6 +13,21 @@
 namespace pillarize::wire {
 namespace {
 
+using Message = v1::VoxelizeReply;
+
+/// The field of each of result_tensors.
+constexpr std::initializer_list<int> tensor_fields{
+    Message::kVoxelsFieldNumber,        Message::kCoordsFieldNumber,
+    Message::kNumPointsFieldNumber,     Message::kNumPillarsFieldNumber,
+    Message::kPointToPillarFieldNumber, Message::kFeaturesFieldNumber,
+    Message::kCanvasFieldNumber};
+static_assert(tensor_fields.size() == result_tensors.size());
+
+/// The tensor whose type is the message's `dtype`.
+const Tensor& typed(const Result& result) {
+  return result.features.present() ? result.features : result.voxels;
+}
+
 [[noreturn]] void wrong(const std::string& what) {
   throw ServiceError("the server's reply cannot be right: " + what);
 }
@@ -43,7 +58,10 @@ Stats decode(const v1::Stats& message) {
 
 TensorPieces encode(const Result& result, v1::VoxelizeReply& header) {
   header.mutable_voxels_shape()->Assign(result.voxels.shape.begin(), result.voxels.shape.end());
-  header.set_dtype(static_cast<v1::ScalarType>(result.voxels.type));
+  header.mutable_features_shape()->Assign(result.features.shape.begin(),
+                                          result.features.shape.end());
+  header.mutable_canvas_shape()->Assign(result.canvas.shape.begin(), result.canvas.shape.end());
+  header.set_dtype(static_cast<v1::ScalarType>(typed(result).type));
   header.mutable_grid_size()->Assign(result.grid_size.begin(), result.grid_size.end());
   for (const Stats& stats : result.stats) encode(stats, *header.add_stats());
 
@@ -58,7 +76,7 @@ TensorPieces encode(const Result& result, v1::VoxelizeReply& header) {
 Pieces serialize_reply(const v1::VoxelizeReply& header, const TensorPieces& tensors) {
   std::vector<Blob> blobs;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
-    if (!tensors[i].bytes.empty()) blobs.push_back({static_cast<int>(i) + 1, tensors[i]});
+    if (!tensors[i].bytes.empty()) blobs.push_back({tensor_fields.begin()[i], tensors[i]});
   }
   return serialize(header, blobs);
 }
@@ -67,8 +85,9 @@ TensorPieces parse_reply(Parts message, v1::VoxelizeReply& header, const Allocat
                          const Spreader& spread) {
   TensorPieces tensors;
   try {
-    for (Blob& blob : parse(message, header, {1, 2, 3, 4, 5}, allocator, spread)) {
-      tensors[blob.field - 1] = std::move(blob.piece);
+    for (Blob& blob : parse(message, header, tensor_fields, allocator, spread)) {
+      tensors[std::ranges::find(tensor_fields, blob.field) - tensor_fields.begin()] =
+          std::move(blob.piece);
     }
   } catch (const InvalidArgument& error) {
     wrong(error.what());
@@ -89,18 +108,22 @@ Result decode(const v1::VoxelizeReply& header, const TensorPieces& tensors,
   TensorBytes bytes;
   std::ranges::transform(tensors, bytes.begin(), &Piece::bytes);
   try {
-    const Outputs outputs{.compact = header.compact()};
+    Outputs outputs = expected.outputs;
+    outputs.compact = header.compact();
     const std::int64_t points = extent_of(spec, outputs, stats).points;
     if (std::cmp_not_equal(points, expected.capacity.points)) wrong("it is for other points");
     Result result = view_result(bytes, std::move(stats), spec, outputs, device);
     if (!std::ranges::equal(header.voxels_shape(), result.voxels.shape) ||
-        (result.voxels.present() && header.dtype() != static_cast<int>(result.voxels.type))) {
-      wrong("voxels has the wrong shape or type");
+        !std::ranges::equal(header.features_shape(), result.features.shape) ||
+        !std::ranges::equal(header.canvas_shape(), result.canvas.shape) ||
+        (typed(result).present() && header.dtype() != static_cast<int>(typed(result).type))) {
+      wrong("a tensor has the wrong shape or type");
     }
     for (std::size_t i = 0; i < tensors.size(); ++i) {
       (result.*result_tensors[i].second).owner = tensors[i].owner;
     }
-    return outputs.compact ? expand(spec, result, allocator, spread) : std::move(result);
+    return outputs.compact ? expand(spec, result, allocator, spread, expected.outputs)
+                           : std::move(result);
   } catch (const InvalidArgument& error) {
     wrong(error.what());
   }

@@ -10,7 +10,7 @@
 
 namespace pillarize::wire {
 
-/// The bytes of each tensor, in the order of result_tensors and of VoxelizeReply's fields.
+/// The bytes of each tensor, in the order of result_tensors.
 using TensorPieces = std::array<Piece, result_tensors.size()>;
 
 /// Describes the result in `header`, and returns views of its tensors. It reads none of them.
@@ -29,6 +29,7 @@ struct Expected {
   const ResolvedSpec* spec = nullptr;
   std::size_t frames = 0;
   Capacity capacity{};
+  Outputs outputs{};
 };
 
 /// The dense result that a reply stands for: a view of `tensors`, which are on `device`, or a

@@ -19,6 +19,14 @@ void check_limit(const Limits& limits, std::int64_t Limits::* limit, std::size_t
                           ", which is past the server's limit " + setting_of(limits, limit));
 }
 
+std::optional<Encoding> encoding_of(const Config& config, const std::string& model, bool canvas,
+                                    bool channels_last) {
+  const auto found = config.encoders.find(model);
+  if (found != config.encoders.end()) return Encoding{found->second, canvas, channels_last};
+  if (canvas) throw InvalidArgument("a canvas needs a model that the server has an --encoder for");
+  return std::nullopt;
+}
+
 std::size_t point_bytes(std::span<const Frame> frames) {
   std::size_t bytes = 0;
   for (const Frame& frame : frames) {
@@ -27,8 +35,8 @@ std::size_t point_bytes(std::span<const Frame> frames) {
   return bytes;
 }
 
-Capacity check_batch(const Limits& limits, const ResolvedSpec& spec,
-                     std::span<const Frame> frames) {
+Capacity check_batch(const Limits& limits, const ResolvedSpec& spec, std::span<const Frame> frames,
+                     const Outputs& outputs) {
   check_limit(limits, &Limits::frames, frames.size(), "frames");
   check_limit(limits, &Limits::fields, spec.fields.size(), "fields");
   for (const Frame& frame : frames) {
@@ -39,15 +47,16 @@ Capacity check_batch(const Limits& limits, const ResolvedSpec& spec,
   // Clouds in shared memory have no message to bound them, and may all view the same bytes.
   check_limit(limits, &Limits::request_bytes, point_bytes(frames), "bytes of points");
 
-  const Capacity needed = capacity(spec, frames);
+  const Capacity needed = capacity(spec, frames, outputs);
   check_limit(limits, &Limits::points, needed.points, "points");
-  check_limit(limits, &Limits::output_bytes, spec.fixed_shape ? needed.total_bytes : 0,
-              "bytes of output");
+  check_limit(limits, &Limits::output_bytes,
+              spec.fixed_shape ? needed.total_bytes : needed.canvas_bytes, "bytes of output");
   return needed;
 }
 
-void check_output(const Limits& limits, const ResolvedSpec& spec, std::span<const Stats> stats) {
-  const Result dense = outline(spec, {}, extent_of(spec, {}, stats));
+void check_output(const Limits& limits, const ResolvedSpec& spec, const Outputs& outputs,
+                  std::span<const Stats> stats) {
+  const Result dense = outline(spec, outputs, extent_of(spec, outputs, stats));
   std::size_t bytes = 0;
   for (const auto& entry : result_tensors) {
     const Tensor& tensor = dense.*entry.second;

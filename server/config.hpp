@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "pillarize/device.hpp"
+#include "pillarize/encoder.hpp"
 #include "pillarize/spec.hpp"
 #include "server/limits.hpp"
 #include "transport/spread.hpp"
@@ -46,6 +47,8 @@ struct Config {
   /// `cpu_workers`.
   int pollers = -1;
   std::map<std::string, Spec> models{};
+  /// Of the models that have one.
+  std::map<std::string, Encoder> encoders{};
   Limits limits{};
   /// How long a stopping server waits for the requests in hand.
   std::chrono::seconds drain_timeout{25};

@@ -38,7 +38,7 @@ std::size_t plain_bytes(const DecodedRequest& decoded, const Capacity& needed) {
 std::size_t result_bytes(const DecodedRequest& decoded, const Capacity& needed) {
   if (decoded.options.allocator) return 0;
   if (!decoded.options.compact) return needed.total_bytes;
-  return needed.total_bytes - needed.voxel_bytes +
+  return needed.total_bytes - needed.canvas_bytes - needed.voxel_bytes +
          std::min(needed.voxel_bytes, plain_bytes(decoded, needed));
 }
 
@@ -90,6 +90,7 @@ class Engine::Ticket {
 struct Engine::Task {
   Request request;
   DecodedRequest decoded{};
+  Outputs outputs{};
   std::shared_ptr<Ticket> ticket{};
   std::size_t input_bytes = 0;
   /// The result may turn out to be past --max-output-bytes.
@@ -128,14 +129,15 @@ Engine::~Engine() {
 
 /// CUDA loads each kernel when it is first launched, which takes longer than a hundred frames.
 void Engine::warm(Worker& worker) {
-  std::vector<Spec> specs{{.preset = "kitti"}};
-  for (const auto& model : config_.models) specs.push_back(model.second);
-  for (const Spec& spec : specs) {
+  std::map<std::string, Spec> specs = config_.models;
+  specs.try_emplace("", Spec{.preset = "kitti"});
+  for (const auto& [name, spec] : specs) {
+    const auto encoding = encoding_of(config_, name, false, false);
     const ResolvedSpec resolved = resolve(merge(spec, {.fixed_shape = false}));
     const std::vector<float> points(1024 * resolved.fields.size());
     const Frame frame = Cloud::packed(points, resolved.fields);
     for (const bool compact : {false, true}) {
-      worker.voxelize(resolved, {&frame, 1}, {.allocator = pool_, .compact = compact});
+      worker.voxelize(resolved, encoding, {&frame, 1}, {.allocator = pool_, .compact = compact});
     }
   }
 }
@@ -175,7 +177,10 @@ void Engine::admit(Task& task) {
     task.ticket->hold(task.input_bytes += bytes);
     return pool_(bytes);
   });
-  const Capacity needed = check_batch(config_.limits, task.decoded.spec, task.decoded.frames);
+  if (const auto& encoding = task.decoded.encoding)
+    task.outputs = outputs_of(task.decoded.spec, *encoding);
+  const Capacity needed =
+      check_batch(config_.limits, task.decoded.spec, task.decoded.frames, task.outputs);
   const std::size_t message_bytes = task.decoded.load ? task.input_bytes : 0;
   task.input_bytes += description_bytes(task.decoded);
   if (!config_.device.is_cuda()) task.input_bytes += conversion_bytes(task.decoded, needed);
@@ -249,8 +254,10 @@ Result Engine::compute(Task& task, Worker& worker) {
     task.ticket->hold(task.input_bytes + (held_bytes = bytes));
     return pool_(bytes);
   };
-  Result result = worker.voxelize(task.decoded.spec, task.decoded.frames, options);
-  if (task.may_be_too_large) check_output(config_.limits, task.decoded.spec, result.stats);
+  Result result =
+      worker.voxelize(task.decoded.spec, task.decoded.encoding, task.decoded.frames, options);
+  if (task.may_be_too_large)
+    check_output(config_.limits, task.decoded.spec, task.outputs, result.stats);
   task.decoded.frames.clear();
   task.ticket->hold(held_bytes);
 

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -35,6 +36,7 @@ struct DecodedRequest {
   std::vector<Frame> frames{};
   /// Without an allocator, the result is in the engine's host memory and counts against its limit.
   CallOptions options{};
+  std::optional<Encoding> encoding{};
   /// If set, the worker calls it first, to copy the points from the message into the clouds'
   /// memory. That keeps the copy off the transport's threads, and warms the worker's cache.
   std::function<void()> load{};

@@ -4,9 +4,26 @@
 
 #include "pillarize/io/cloud_file.hpp"
 #include "pillarize/text.hpp"
+#include "server/checks.hpp"
 
 namespace pillarize::server {
 namespace {
+
+Spec spec_of(const v1::VoxelizeRequest& request, const Config& config) {
+  Spec spec = wire::decode(request.spec());
+  if (request.model().empty()) return spec;
+  const auto model = config.models.find(request.model());
+  if (model == config.models.end()) {
+    throw InvalidArgument(
+        "there is no model " + quote(request.model()) + "; this server has " +
+        (config.models.empty() ? "none" : join(config.models | std::views::keys)));
+  }
+  if (!request.has_model_spec()) return merge(model->second, spec);
+  const Spec seen = wire::decode(request.model_spec());
+  if (seen == model->second || resolve(seen) == resolve(model->second)) return spec;
+  throw InvalidArgument("the model " + quote(request.model()) +
+                        " has another spec than when this client first asked; make a new client");
+}
 
 /// The clouds that have neither a layout nor columns, and so are only assumed to be float32 rows.
 wire::Pieces undescribed(const v1::VoxelizeRequest& request, const wire::Pieces& points) {
@@ -35,24 +52,18 @@ void check_undescribed(const wire::Pieces& clouds, const std::vector<std::string
 
 DecodedRequest decode_request(const v1::VoxelizeRequest& request, const wire::Pieces& points,
                               const Config& config, Device points_device) {
-  Spec spec = wire::decode(request.spec());
-  if (!request.model().empty()) {
-    const auto model = config.models.find(request.model());
-    if (model == config.models.end()) {
-      throw InvalidArgument(
-          "there is no model '" + request.model() + "'; this server has " +
-          (config.models.empty() ? "none" : join(config.models | std::views::keys)));
-    }
-    spec = merge(model->second, spec);
-  }
-  DecodedRequest decoded{.spec = resolve(spec), .options = {.compact = request.compact()}};
+  DecodedRequest decoded{
+      .spec = resolve(spec_of(request, config)),
+      .options = {.compact = request.compact()},
+      .encoding = encoding_of(config, request.model(), request.canvas(), request.channels_last())};
   decoded.frames = wire::decode(request, points, decoded.spec);
   for (Frame& frame : decoded.frames) {
     for (Cloud& cloud : frame.clouds) cloud.device = points_device;
   }
   if (wire::Pieces clouds = undescribed(request, points); !clouds.empty()) {
     if (points_device.is_cuda()) throw InvalidArgument("a cloud on the GPU needs a layout");
-    decoded.check = std::bind_front(check_undescribed, std::move(clouds), decoded.spec.fields);
+    decoded.check =
+        std::bind_front(check_undescribed, std::move(clouds), input_columns(decoded.spec));
   }
   const std::chrono::duration<std::uint64_t, std::nano> timeout(request.timeout_ns());
   if (timeout.count() != 0) decoded.deadline = deadline_after(timeout);

@@ -5,10 +5,13 @@
 #include <cctype>
 #include <cstdlib>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "pillarize/error.hpp"
 #include "pillarize/io/config.hpp"
+#include "pillarize/io/weights.hpp"
+#include "pillarize/outline.hpp"
 #include "server/config.hpp"
 #include "server/log.hpp"
 #include "transport/pem.hpp"
@@ -20,6 +23,7 @@ namespace {
 struct RawOptions {
   std::string device = "auto";
   std::vector<std::string> models;
+  std::vector<std::string> encoders;
   std::string loader_steps;
   std::string cert;
   std::string key;
@@ -69,6 +73,9 @@ void add_options(CLI::App& app, Config& config, RawOptions& raw) {
       ->check(CLI::Range(-1, 1024));
   app.add_option("--model", raw.models, "NAME=FILE: a spec file or training config to offer")
       ->delimiter(',');
+  app.add_option("--encoder", raw.encoders,
+                 "NAME=FILE: ONNX or safetensors weights for that --model")
+      ->delimiter(',');
   app.add_option("--loader-steps", raw.loader_steps,
                  "apply or done: for the steps of the models' configs that change values");
   app.add_option("--drain-seconds", raw.drain_seconds, "How long a stop waits for requests")
@@ -116,16 +123,21 @@ void add_options(CLI::App& app, Config& config, RawOptions& raw) {
   app.footer("A SIZE may have a unit, as in 512MiB or 2GB.");
 }
 
-void add_model(const std::string& entry, const io::ConfigOptions& options, Config& config) {
+std::pair<std::string, std::string> name_and_file(const std::string& flag,
+                                                  const std::string& entry) {
   const std::size_t equals = entry.find('=');
   if (equals == 0 || equals == std::string::npos) {
-    throw InvalidArgument("--model takes NAME=FILE, not '" + entry + "'");
+    throw InvalidArgument(flag + " takes NAME=FILE, not '" + entry + "'");
   }
-  const std::string name = entry.substr(0, equals);
+  return {entry.substr(0, equals), entry.substr(equals + 1)};
+}
+
+void add_model(const std::string& entry, const io::ConfigOptions& options, Config& config) {
+  const auto [name, path] = name_and_file("--model", entry);
   if (config.models.contains(name) || std::ranges::count(preset_names(), name) > 0) {
     throw InvalidArgument("--model " + name + ": a preset or another model has that name");
   }
-  const io::Config file = io::load_config(entry.substr(equals + 1), options);
+  const io::Config file = io::load_config(path, options);
   try {
     resolve(file.spec);
   } catch (const InvalidArgument& error) {
@@ -133,6 +145,19 @@ void add_model(const std::string& entry, const io::ConfigOptions& options, Confi
   }
   for (const std::string& note : file.notes) log::warn("model " + name + ": " + note);
   config.models[name] = file.spec;
+}
+
+void add_encoder(const std::string& entry, Config& config) {
+  const auto [name, path] = name_and_file("--encoder", entry);
+  try {
+    if (!config.models.contains(name)) throw InvalidArgument("no --model has that name");
+    if (config.encoders.contains(name)) throw InvalidArgument("that model has an encoder already");
+    const Encoder& encoder = config.encoders.emplace(name, io::load_encoder(path)).first->second;
+    Spec& spec = config.models[name] = for_encoder(config.models[name]);
+    outputs_of(resolve(spec), {encoder});
+  } catch (const InvalidArgument& error) {
+    throw InvalidArgument("--encoder " + name + ": " + error.what());
+  }
 }
 
 }  // namespace
@@ -151,6 +176,7 @@ std::variant<Config, int> read_options(int argc, const char* const* argv) {
   log::configure(log_levels.at(raw.log_level), raw.log_format == "json");
   const io::ConfigOptions reading{.loader_steps = io::parse_loader_steps(raw.loader_steps)};
   for (const std::string& entry : raw.models) add_model(entry, reading, config);
+  for (const std::string& entry : raw.encoders) add_encoder(entry, config);
   config.tls = {transport::read_pem(raw.cert), transport::read_pem(raw.key),
                 transport::read_pem(raw.client_ca)};
   config.socket_mode = socket_modes.at(raw.socket_access);

@@ -13,8 +13,8 @@ Worker::Worker(Device device, const Limits& limits)
       stream_(device.is_cuda() ? transport::gpu::make_stream(device) : nullptr),
       points_(Pool::Kind::device, device, limits.workspace_bytes / 8) {}
 
-Result Worker::voxelize(const ResolvedSpec& spec, std::span<const Frame> frames,
-                        CallOptions options) {
+Result Worker::voxelize(const ResolvedSpec& spec, const std::optional<Encoding>& encoding,
+                        std::span<const Frame> frames, CallOptions options) {
   options.stream = stream_.get();
   const auto on_gpu = [](const Frame& frame) {
     return !frame.clouds.empty() && frame.clouds[0].device.is_cuda();
@@ -22,7 +22,7 @@ Result Worker::voxelize(const ResolvedSpec& spec, std::span<const Frame> frames,
   const auto copies =
       std::ranges::any_of(frames, on_gpu) ? copy_points(frames) : std::vector<Frame>();
   try {
-    Result result = voxelizer_for(spec)(copies.empty() ? frames : copies, options);
+    Result result = voxelizer_for(spec, encoding)(copies.empty() ? frames : copies, options);
     trim();
     return result;
   } catch (...) {
@@ -31,11 +31,21 @@ Result Worker::voxelize(const ResolvedSpec& spec, std::span<const Frame> frames,
   }
 }
 
-Voxelizer& Worker::voxelizer_for(const ResolvedSpec& spec) {
-  const auto known = std::ranges::find(voxelizers_, spec, &Voxelizer::spec);
-  if (known == voxelizers_.end()) return voxelizers_.emplace_front(spec.to_spec(), device_);
-  voxelizers_.splice(voxelizers_.begin(), voxelizers_, known);
-  return *known;
+Voxelizer& Worker::voxelizer_for(const ResolvedSpec& spec,
+                                 const std::optional<Encoding>& encoding) {
+  const Layer* layers = encoding ? encoding->encoder.layers().data() : nullptr;
+  const Outputs outputs = encoding ? outputs_of(spec, *encoding) : Outputs();
+  const auto known = std::ranges::find_if(voxelizers_, [&](const Cached& cached) {
+    const Outputs& own = cached.voxelizer.outputs();
+    return cached.layers == layers && own.canvas == outputs.canvas &&
+           own.channels_last == outputs.channels_last && cached.voxelizer.spec() == spec;
+  });
+  if (known == voxelizers_.end()) {
+    voxelizers_.push_front({Voxelizer(spec.to_spec(), encoding, device_), layers});
+  } else {
+    voxelizers_.splice(voxelizers_.begin(), voxelizers_, known);
+  }
+  return voxelizers_.front().voxelizer;
 }
 
 /// A client can change points in shared memory at any time, and a kernel that saw that happen could
@@ -57,8 +67,8 @@ std::vector<Frame> Worker::copy_points(std::span<const Frame> frames) {
 void Worker::trim() {
   std::size_t bytes = points_.bytes_held();
   std::int64_t kept = 0;
-  voxelizers_.remove_if([&](const Voxelizer& voxelizer) {
-    const std::size_t with_this = bytes + voxelizer.bytes_held();
+  voxelizers_.remove_if([&](const Cached& cached) {
+    const std::size_t with_this = bytes + cached.voxelizer.bytes_held();
     if (kept == limits_.workspaces || std::cmp_greater(with_this, limits_.workspace_bytes)) {
       return true;
     }

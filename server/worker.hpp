@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -18,13 +19,20 @@ class Worker {
  public:
   Worker(Device device, const Limits& limits);
 
-  Result voxelize(const ResolvedSpec& spec, std::span<const Frame> frames, CallOptions options);
+  Result voxelize(const ResolvedSpec& spec, const std::optional<Encoding>& encoding,
+                  std::span<const Frame> frames, CallOptions options);
 
   /// Any thread may ask.
   [[nodiscard]] std::size_t workspace_bytes() const { return workspace_bytes_; }
 
  private:
-  Voxelizer& voxelizer_for(const ResolvedSpec& spec);
+  struct Cached {
+    Voxelizer voxelizer;
+    /// Tells encoders apart, since the copies of one share its layers.
+    const Layer* layers;
+  };
+
+  Voxelizer& voxelizer_for(const ResolvedSpec& spec, const std::optional<Encoding>& encoding);
   std::vector<Frame> copy_points(std::span<const Frame> frames);
   void trim();
 
@@ -33,7 +41,7 @@ class Worker {
   std::shared_ptr<CUstream_st> stream_;
   Pool points_;
   /// The latest first.
-  std::list<Voxelizer> voxelizers_;
+  std::list<Cached> voxelizers_;
   std::atomic<std::size_t> workspace_bytes_ = 0;
 };
 

@@ -1,17 +1,25 @@
 // Times the C++ SDK against a pillarize-server on this host, and prints Markdown tables.
 //
-//   service_speed DEVICE [WORD]   only the cases, or the "throughput" table, named with WORD
+//   service_speed DEVICE [CASES [PATHS]]
+//
+// CASES and PATHS list the starts of the names to run, as in "raw,throughput,neighbours" and
+// "shared,GPU". The encoder's cases need PILLARIZE_TEST_DATA.
 
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <fstream>
 #include <iostream>
 #include <list>
 
 #include "child.hpp"
 #include "measure.hpp"
 #include "pillarize/client.hpp"
+#include "pillarize/io/config.hpp"
+#include "pillarize/io/weights.hpp"
+#include "pillarize/text.hpp"
+#include "transport/gpu.hpp"
 #include "workload.hpp"
 
 namespace pillarize::bench {
@@ -20,13 +28,19 @@ namespace {
 using namespace std::chrono_literals;
 
 const Spec raw{.preset = "kitti"};
+const Spec encoded{
+    .preset = "kitti",
+    .channels = {{"dc_x", "dc_y", "z", "intensity", "dm_x", "dm_y", "dm_z", "dc_x", "dc_y"}}};
 constexpr auto load_time = 1500ms;
+constexpr int sensor_frames = 100;
+constexpr auto sensor_period = 100ms;
 
 struct Case {
   std::string name;
   Spec spec;
   std::size_t points = 0;
   std::chrono::milliseconds pause{};
+  std::optional<Encoding> encoding{};
 };
 
 struct Path {
@@ -34,57 +48,65 @@ struct Path {
   std::string address;
   ClientOptions options{};
   bool on_gpu = false;
-  bool in_place = false;
+  enum class Points : std::uint8_t { host, in_place, gpu } points = Points::host;
 };
 
-std::vector<Frame> copy_into(Client& client, std::vector<Frame> frames) {
+/// The frames, with their points where the path starts.
+std::vector<Frame> placed(std::vector<Frame> frames, const Path& path, Client& client,
+                          Device device) {
+  if (path.points == Path::Points::host) return frames;
   for (Frame& frame : frames) {
     Cloud& cloud = frame.clouds[0];
-    const Block block = client.allocate(cloud.data.size());
-    std::memcpy(block.get(), cloud.data.data(), cloud.data.size());
+    const bool on_gpu = path.points == Path::Points::gpu;
+    const Block block =
+        on_gpu ? transport::gpu::upload(cloud.data, device) : client.allocate(cloud.data.size());
+    if (!on_gpu) std::memcpy(block.get(), cloud.data.data(), cloud.data.size());
     cloud.data = {block.get(), cloud.data.size()};
+    cloud.device = on_gpu ? device : Device::cpu();
     cloud.owner = block;
   }
   return frames;
 }
 
-void time_case(const Case& one, const std::vector<Path>& paths, Device device) {
-  const Workload work(one.spec, one.points);
-  const auto time_bare = [&](const std::string& kind) {
-    Child bare({"bare_grpc", kind, std::to_string(work.dense_bytes()),
-                std::to_string(work.request_bytes()), std::to_string(one.pause.count())});
-    return Latency{std::stod(bare.answer()), std::stod(bare.answer())};
-  };
-  const Latency plain = time_bare("plain");
-  const Latency tuned = time_bare("tuned");
+void time_case(const Case& one, const std::vector<Path>& paths, Device device, bool with_bare) {
+  const Workload work(one.spec, one.points, one.encoding);
   const auto print = [&](const std::string& path, const Latency& latency, double compute_ms) {
-    std::printf("| %s | %s | %.3f | %.3f | %.1f | %.1f | %.3f |\n", one.name.c_str(), path.c_str(),
-                latency.p50_ms, latency.p99_ms, plain.p50_ms / latency.p50_ms,
-                tuned.p50_ms / latency.p50_ms, compute_ms);
+    std::printf("| %s | %s | %.3f | %.3f | %.3f |\n", one.name.c_str(), path.c_str(),
+                latency.p50_ms, latency.p99_ms, compute_ms);
     std::fflush(stdout);
   };
-  print("bare gRPC, plain", plain, 0);
-  print("bare gRPC, tuned", tuned, 0);
+  for (const std::string kind : {"plain", "tuned"}) {
+    if (!with_bare) break;
+    Child bare({"bare_grpc", kind, std::to_string(work.dense_bytes()),
+                std::to_string(work.request_bytes()), std::to_string(one.pause.count())});
+    print("bare gRPC, " + kind, {std::stod(bare.answer()), std::stod(bare.answer())}, 0);
+  }
 
   for (const Path& path : paths) {
-    Client client(path.address, one.spec, path.options);
-    const std::vector<Frame> frames =
-        path.in_place ? copy_into(client, work.frames()) : work.frames();
+    ClientOptions settings = path.options;
+    if (one.encoding) {
+      settings.model = "pillars";
+      settings.canvas = one.encoding->canvas;
+    }
+    Client client(path.address, one.spec, settings);
+    const std::vector<Frame> frames = placed(work.frames(), path, client, device);
     const RequestOptions options{.output = path.on_gpu ? device : Device::cpu()};
     std::vector<double> compute_ms;
     const Latency latency = measure(
         one.pause, [&](unsigned i) { return client(frames[i % frames.size()], options); },
         [&](unsigned i, const Reply& reply) {
-          work.check(i, reply);
+          // Comparing a canvas takes long enough to leave the server idle.
+          work.check(i, reply, !settings.canvas || i % 64 < 3);
           compute_ms.push_back(to_ms(reply.timings.compute));
         });
     print(path.name, latency, percentiles(compute_ms).p50_ms);
   }
 }
 
-/// One client process of the throughput table. It prints the frames that it got in `load_time`
-/// from `start` on. Every 64th is checked in full, since that costs more than getting it.
-void make_load(const std::string& address, std::size_t in_flight, Clock::time_point start) {
+/// One client process of the throughput table. It prints the frames that it got between `start`
+/// and `end`. Every 64th is checked in full, since that costs more than getting it.
+void make_load(const std::string& address, std::size_t in_flight, Clock::time_point start,
+               Clock::time_point end) {
   const Workload work(raw, 0);
   Client client(address, raw);
   std::deque<Pending> calls;
@@ -97,60 +119,117 @@ void make_load(const std::string& address, std::size_t in_flight, Clock::time_po
     return reply;
   };
   int frames = 0;
-  for (unsigned i = 0; Clock::now() < start + load_time; ++i) {
+  for (unsigned i = 0; Clock::now() < end; ++i) {
     work.check(i, next(i), i % 64 == 0);
     frames += Clock::now() >= start ? 1 : 0;
   }
   std::cout << frames << '\n';
 }
 
-void time_load(const Path& path, int clients, int in_flight) {
-  const auto start = (Clock::now() + 1s).time_since_epoch().count();
+std::list<Child> start_load(const Path& path, int clients, int in_flight, Clock::duration length) {
+  const auto start = Clock::now() + 1s;
+  const auto text = [](Clock::time_point time) {
+    return std::to_string(time.time_since_epoch().count());
+  };
   std::list<Child> children;
   for (int i = 0; i < clients; ++i) {
-    children.emplace_back(std::vector<std::string>{
-        "service_speed", "load", path.address, std::to_string(in_flight), std::to_string(start)});
+    children.emplace_back(std::vector<std::string>{"service_speed", "load", path.address,
+                                                   std::to_string(in_flight), text(start),
+                                                   text(start + length)});
   }
+  std::this_thread::sleep_until(start);
+  return children;
+}
+
+void time_load(const Path& path, int clients, int in_flight) {
   double frames = 0;
-  for (Child& child : children) frames += std::stod(child.answer());
+  for (Child& child : start_load(path, clients, in_flight, load_time))
+    frames += std::stod(child.answer());
   std::printf("| %s | %d | %d | %.0f |\n", path.name.c_str(), clients, in_flight,
               frames / to_ms(load_time) * 1000);
   std::fflush(stdout);
 }
 
-void run(const std::string& device_name, const std::string& word) {
-  const auto socket =
+/// A sensor's stream, beside clients that each keep four calls in flight.
+void time_sensor(const Path& path, int neighbours) {
+  constexpr int warm_up = 5;
+  const Workload work(raw, 0);
+  Client client(path.address, raw);
+  const auto busy = start_load(path, neighbours, 4, (sensor_frames + warm_up + 1) * sensor_period);
+  std::vector<double> times_ms;
+  const auto first = Clock::now();
+  for (int i = 0; i < sensor_frames + warm_up; ++i) {
+    std::this_thread::sleep_until(first + i * sensor_period);
+    const auto start = Clock::now();
+    const Reply reply = client.submit(work.frame(i)).get();
+    if (i >= warm_up) times_ms.push_back(to_ms(Clock::now() - start));
+    work.check(i, reply);
+  }
+  const Latency latency = percentiles(times_ms);
+  std::printf("| %s | %d | %.3f | %.3f |\n", path.name.c_str(), neighbours, latency.p50_ms,
+              latency.p99_ms);
+  std::fflush(stdout);
+}
+
+void run(const std::string& device_name, const std::string& word, const std::string& path_word) {
+  const std::string stem =
       std::filesystem::temp_directory_path() / ("pillarize-speed-" + std::to_string(::getpid()));
-  Child server({"pillarize-server", "--device", device_name, "--log-level=warn",
-                "--listen=127.0.0.1:0", "--listen=unix:" + socket.string()});
+  std::vector<std::string> command{
+      "pillarize-server",     "--device", device_name, "--log-level=warn", "--listen=127.0.0.1:0",
+      "--listen=unix:" + stem};
+  const Spec openpcdet = merge(raw, {.layout = Layout::openpcdet});
+  std::vector<Case> cases{{"raw", raw},
+                          {"openpcdet", openpcdet},
+                          {"fixed shape", merge(openpcdet, {.fixed_shape = true})},
+                          {"1,000 points", raw, 1000},
+                          {"2M points", raw, 2'000'000},
+                          {"100 ms apart", raw, 0, 100ms}};
+  if (const char* data = std::getenv("PILLARIZE_TEST_DATA")) {
+    const std::string weights = std::string(data) + "/models/pfn_pointpillars_kitti.onnx";
+    std::ofstream(stem + ".yaml") << io::to_yaml(encoded);
+    command.insert(command.end(),
+                   {"--model=pillars=" + stem + ".yaml", "--encoder=pillars=" + weights});
+    const Encoder encoder = io::load_encoder(weights);
+    cases.push_back({"features", encoded, 0, 0ms, Encoding{encoder}});
+    cases.push_back({"float16 canvas", merge(encoded, {.dtype = ScalarType::float16}), 0, 0ms,
+                     Encoding{encoder, true}});
+  }
+  Child server(command);
   const Path tcp{"TCP", server.answer()};
   const Path shared{"shared memory", server.answer()};
+  std::filesystem::remove(stem + ".yaml");
+
   const Device device = Device::parse(device_name);
-  std::vector<Path> paths{{"TCP, dense", tcp.address, {.compact = false}}, tcp, shared};
+  std::vector<Path> paths{{"dense TCP", tcp.address, {.compact = false}}, tcp, shared};
   if (device.is_cuda()) {
     paths.push_back({"GPU result", shared.address, {}, true});
-    paths.push_back({"GPU result, points in place", shared.address, {}, true, true});
+    paths.push_back(
+        {"GPU result, points in place", shared.address, {}, true, Path::Points::in_place});
+    paths.push_back({"GPU points and result", shared.address, {}, true, Path::Points::gpu});
   }
+  const auto has = [](const std::string& name, const std::string& words) {
+    return words.empty() ||
+           std::ranges::any_of(split(words), [&](auto part) { return name.starts_with(part); });
+  };
+  std::erase_if(paths, [&](const Path& path) { return !has(path.name, path_word); });
 
   std::cout << "Server on " << describe_server(tcp.address).device << ", "
             << std::thread::hardware_concurrency() << " cores\n\n"
-            << "| Case | Path | p50 ms | p99 ms | x plain | x tuned | Server compute ms |\n"
-            << "|---|---|---|---|---|---|---|\n";
-  const Spec openpcdet = merge(raw, {.layout = Layout::openpcdet});
-  for (const Case& one : std::vector<Case>{{"raw", raw},
-                                           {"openpcdet", openpcdet},
-                                           {"fixed shape", merge(openpcdet, {.fixed_shape = true})},
-                                           {"1,000 points", raw, 1000},
-                                           {"2M points", raw, 2'000'000},
-                                           {"20 ms apart", raw, 0, 20ms}}) {
-    if (one.name.find(word) != std::string::npos) time_case(one, paths, device);
+            << "| Case | Path | p50 ms | p99 ms | Server compute ms |\n|---|---|---|---|---|\n";
+  for (const Case& one : cases) {
+    if (has(one.name, word)) time_case(one, paths, device, has("bare gRPC", path_word));
   }
-
-  if (std::string("throughput").find(word) == std::string::npos) return;
-  std::cout << "\n| Path | Clients | In flight, each | Frames/s |\n|---|---|---|---|\n";
-  for (const Path& path : {tcp, shared}) {
-    time_load(path, 1, 4);
-    time_load(path, 8, 1);
+  if (has("throughput", word)) {
+    std::cout << "\n| Path | Clients | In flight, each | Frames/s |\n|---|---|---|---|\n";
+    for (const Path& path : {tcp, shared}) {
+      if (!has(path.name, path_word)) continue;
+      time_load(path, 1, 4);
+      time_load(path, 8, 1);
+    }
+  }
+  if (has("neighbours", word)) {
+    std::cout << "\n| A 10 Hz stream | Busy clients | p50 ms | p99 ms |\n|---|---|---|---|\n";
+    for (const int neighbours : {0, 3}) time_sensor(shared, neighbours);
   }
 }
 
@@ -161,11 +240,14 @@ int main(int argc, char** argv) {
   using namespace pillarize::bench;
   const std::vector<std::string> words(argv + 1, argv + argc);
   try {
-    if (words.size() == 4 && words[0] == "load") {
-      make_load(words[1], std::stoul(words[2]),
-                Clock::time_point(Clock::duration(std::stoll(words[3]))));
+    if (words.size() == 5 && words[0] == "load") {
+      const auto time = [&](int i) {
+        return Clock::time_point(Clock::duration(std::stoll(words[i])));
+      };
+      make_load(words[1], std::stoul(words[2]), time(3), time(4));
     } else {
-      run(words.empty() ? "auto" : words[0], words.size() > 1 ? words[1] : "");
+      run(words.empty() ? "auto" : words[0], words.size() > 1 ? words[1] : "",
+          words.size() > 2 ? words[2] : "");
     }
   } catch (const std::exception& error) {
     std::cerr << "service_speed: " << error.what() << '\n';

@@ -44,8 +44,9 @@ bool same(const Tensor& actual, const Tensor& expected) {
 
 }  // namespace
 
-Workload::Workload(Spec spec, std::size_t points) : spec_(std::move(spec)) {
-  Voxelizer voxelize(spec_, Device::cpu());
+Workload::Workload(Spec spec, std::size_t points, const std::optional<Encoding>& encoding)
+    : spec_(std::move(spec)) {
+  Voxelizer voxelize(spec_, encoding, Device::cpu());
   for (unsigned number = 0; number < 3; ++number) {
     frames_.emplace_back(Cloud::packed(points_.emplace_back(scan(number, points)), 4));
     expected_.push_back(voxelize(frames_.back()));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "pillarize/voxelizer.hpp"
@@ -11,7 +12,7 @@ namespace pillarize::bench {
 class Workload {
  public:
   /// With `points` 0, full scans: KITTI's if PILLARIZE_TEST_DATA is set, and made-up ones if not.
-  Workload(Spec spec, std::size_t points);
+  Workload(Spec spec, std::size_t points, const std::optional<Encoding>& encoding = {});
 
   [[nodiscard]] const Spec& spec() const { return spec_; }
   [[nodiscard]] const std::vector<Frame>& frames() const { return frames_; }

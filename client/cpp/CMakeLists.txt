@@ -2,7 +2,7 @@ find_package(Threads REQUIRED)
 
 pillarize_library(client
   call.cpp channel.cpp client.cpp connections.cpp credentials.cpp grpc_stream.cpp
-  local_link.cpp mapped_regions.cpp points.cpp)
+  local_link.cpp mapped_regions.cpp points.cpp target.cpp)
 target_link_libraries(pillarize_client
   PUBLIC pillarize::proto pillarize::transport
   PRIVATE gRPC::grpc++ protobuf::libprotobuf Threads::Threads)

@@ -26,14 +26,15 @@ void move_to_gpu(Result& result, Device device) {
 
 }  // namespace
 
-Call::Call(Connections& connections, const ResolvedSpec& spec, const v1::Spec& stated,
-           std::span<const Frame> frames, const RequestOptions& options, Mode mode)
+Call::Call(Connections& connections, LazyTarget& target, std::span<const Frame> frames,
+           const RequestOptions& options, Mode mode)
     : connections_(connections),
       options_(options),
       deadline_(connections.address(), connections.options(), options),
-      expected_{&spec, frames.size(), capacity(spec, frames)},
-      stated_(stated),
-      points_(spec, frames, options.points_stream) {
+      target_(target.get(connections, deadline_)),
+      expected_{&target_.spec, frames.size(), capacity(target_.spec, frames, target_.outputs),
+                target_.outputs},
+      points_(target_.spec, frames, options.points_stream) {
   const bool streamed = mode == Mode::streamed;
 
   link_ = options.output.is_cuda() ? connections.gpu_link(options.output, deadline_)
@@ -75,8 +76,7 @@ Reply Call::finish() {
 }
 
 v1::VoxelizeRequest Call::header() const {
-  v1::VoxelizeRequest request;
-  *request.mutable_spec() = stated_;
+  v1::VoxelizeRequest request = target_.request;
   request.set_id(options_.id);
   request.set_timeout_ns(std::max<std::int64_t>(deadline_.left().count(), 1));
   return request;

@@ -7,6 +7,7 @@
 
 #include "client/cpp/connections.hpp"
 #include "client/cpp/points.hpp"
+#include "client/cpp/target.hpp"
 #include "proto/reply.hpp"
 
 namespace pillarize::sdk {
@@ -17,9 +18,9 @@ class Call {
  public:
   enum class Mode : std::uint8_t { blocking, streamed };
 
-  /// Checks the frames and takes their points. The first three arguments must outlive the call.
-  Call(Connections& connections, const ResolvedSpec& spec, const v1::Spec& stated,
-       std::span<const Frame> frames, const RequestOptions& options, Mode mode);
+  /// Checks the frames and takes their points. The first two arguments must outlive the call.
+  Call(Connections& connections, LazyTarget& target, std::span<const Frame> frames,
+       const RequestOptions& options, Mode mode);
 
   Reply finish();
 
@@ -34,8 +35,8 @@ class Call {
   Connections& connections_;
   RequestOptions options_;
   Deadline deadline_;
+  const Target& target_;
   wire::Expected expected_;
-  const v1::Spec& stated_;
   Points points_;
 
   std::shared_ptr<LocalLink> link_;

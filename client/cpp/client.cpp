@@ -7,7 +7,6 @@
 #include "client/cpp/call.hpp"
 #include "client/cpp/connections.hpp"
 #include "client/cpp/fork.hpp"
-#include "proto/grpc_buffer.hpp"
 #include "proto/spec.hpp"
 
 namespace pillarize {
@@ -15,13 +14,9 @@ namespace pillarize {
 class Client::State {
  public:
   State(std::string address, const Spec& given, ClientOptions options)
-      : spec(resolve(given)), connections(std::move(address), std::move(options)) {
-    wire::encode(spec.to_spec(), stated);
-  }
+      : target(given, options), connections(std::move(address), std::move(options)) {}
 
-  ResolvedSpec spec;
-  /// The same, as every request carries it.
-  v1::Spec stated;
+  sdk::LazyTarget target;
   sdk::Connections connections;
 };
 
@@ -58,8 +53,7 @@ Client::~Client() = default;
 
 Reply Client::operator()(std::span<const Frame> frames, const RequestOptions& options) {
   sdk::grpc_guard().enter();
-  return sdk::Call(state_->connections, state_->spec, state_->stated, frames, options,
-                   sdk::Call::Mode::blocking)
+  return sdk::Call(state_->connections, state_->target, frames, options, sdk::Call::Mode::blocking)
       .finish();
 }
 
@@ -72,7 +66,7 @@ Pending Client::submit(std::span<const Frame> frames, const RequestOptions& opti
   auto pending = sdk::make_fork_safe<Pending::State>();
   pending->client = state_;
   try {
-    pending->call.emplace(state_->connections, state_->spec, state_->stated, frames, options,
+    pending->call.emplace(state_->connections, state_->target, frames, options,
                           sdk::Call::Mode::streamed);
   } catch (const Error&) {
     pending->failure = std::current_exception();
@@ -93,22 +87,25 @@ Block Client::allocate(std::size_t bytes) {
   return shared ? shared : connections.allocator()(bytes);
 }
 
-const ResolvedSpec& Client::spec() const { return state_->spec; }
+const ResolvedSpec& Client::spec() const {
+  sdk::Connections& connections = state_->connections;
+  if (!connections.options().model.empty()) sdk::grpc_guard().enter();
+  return state_->target.get(connections, {address(), connections.options()}).spec;
+}
+
 const std::string& Client::address() const { return state_->connections.address(); }
 
 ServerInfo describe_server(const std::string& address, const ClientOptions& options) {
   sdk::grpc_guard().enter();
   sdk::Connections connections(address, options);
-  const wire::Received message(connections.channel().call(
-      "/pillarize.v1.Voxelizer/Describe", wire::to_buffer(wire::serialize(v1::DescribeRequest())),
-      {address, options}));
-  v1::DescribeReply reply;
-  wire::parse(message.parts(), reply, {}, {});
+  const v1::DescribeReply reply = sdk::describe(connections, {address, options});
   ServerInfo info{.version = reply.version(),
                   .device = reply.device(),
                   .presets{reply.presets().begin(), reply.presets().end()},
                   .limits{reply.limits().begin(), reply.limits().end()}};
   for (const auto& model : reply.models()) info.models[model.first] = wire::decode(model.second);
+  for (const auto& [name, encoder] : reply.encoders())
+    info.encoders[name] = {encoder.channels(), encoder.features(), encoder.checksum()};
   return info;
 }
 

@@ -19,11 +19,13 @@ constexpr std::size_t max_results_in_use = transport::local_window;
 /// After this many calls in a row that overlapped no other, the next is expected not to either.
 constexpr std::size_t lone_calls_to_trust = 3;
 
-/// Copies the tensors after `voxels`, so that a caller who keeps only those keeps no more regions.
+/// Copies all but the largest tensor, so that a caller who keeps only those keeps no more regions.
 void copy_out_small_tensors(std::span<wire::Piece> tensors) {
-  for (wire::Piece& tensor : tensors.subspan(1)) {
+  const auto largest =
+      std::ranges::max_element(tensors, {}, [](const auto& one) { return one.bytes.size(); });
+  for (wire::Piece& tensor : tensors) {
     const std::size_t size = tensor.bytes.size();
-    if (size == 0 || size > tensors[0].bytes.size()) continue;
+    if (size == 0 || &tensor == &*largest) continue;
     const Block copy = heap_block(size);
     std::ranges::copy(tensor.bytes, copy.get());
     tensor = {{copy.get(), size}, copy};

@@ -8,6 +8,7 @@
 #include "pillarize/columns.hpp"
 #include "pillarize/spec_keys.hpp"
 #include "pillarize/text.hpp"
+#include "server/checks.hpp"
 
 namespace pillarize::server::oip {
 namespace {
@@ -22,6 +23,7 @@ using Parameters = google::protobuf::Map<std::string, InferParameter>;
 struct Settings {
   Spec spec{};
   std::optional<std::vector<std::string>> columns{};
+  bool channels_last = false;
   Clock::time_point deadline = Clock::time_point::max();
 };
 
@@ -59,6 +61,9 @@ Settings settings_of(const Parameters& parameters) {
   for (const auto& [key, value] : parameters) {
     if (key == "columns") {
       settings.columns = columns_of(value);
+    } else if (key == "channels_last") {
+      if (!value.has_bool_param()) throw InvalidArgument("channels_last must be a boolean");
+      settings.channels_last = value.bool_param();
     } else if (key == "timeout") {
       settings.deadline = deadline_of(value);
     } else if (!is_scheduling_hint(key)) {
@@ -97,17 +102,29 @@ std::vector<std::size_t> outputs_of(const Message& request) {
   return outputs;
 }
 
-ResolvedSpec spec_for(const Spec& stated, const std::vector<std::size_t>& outputs) {
+/// The request, but for its frame. Naming the point map or the canvas as an output is what asks for
+/// it.
+DecodedRequest without_points(const Models& models, const Message& request,
+                              const Settings& settings, const std::vector<std::size_t>& outputs) {
   const auto wants = [&](Tensor Result::* member) {
     return std::ranges::any_of(outputs,
                                [&](std::size_t i) { return result_tensors[i].second == member; });
   };
-  ResolvedSpec spec =
-      resolve(wants(&Result::point_to_pillar) ? merge(stated, {.point_map = true}) : stated);
-  if (spec.layout == Layout::dynamic && wants(&Result::voxels)) {
-    throw InvalidArgument("the dynamic layout has no output 'voxels'");
+  Spec spec = merge(models.find(request.model_name(), request.model_version()), settings.spec);
+  if (wants(&Result::point_to_pillar)) spec.point_map = true;
+  DecodedRequest decoded{.spec = resolve(spec),
+                         .encoding = encoding_of(models.server(), request.model_name(),
+                                                 wants(&Result::canvas), settings.channels_last),
+                         .deadline = settings.deadline};
+  const Result given = outline(
+      decoded.spec,
+      decoded.encoding ? pillarize::outputs_of(decoded.spec, *decoded.encoding) : Outputs());
+  for (const std::size_t i : outputs) {
+    const auto& [name, member] = result_tensors[i];
+    if (!(given.*member).present())
+      throw InvalidArgument("this model and spec give no output " + quote(name));
   }
-  return spec;
+  return decoded;
 }
 
 /// The values of typed contents. They are taken as a blob, since they can pass max_header_bytes.
@@ -179,12 +196,9 @@ DecodedRequest decode(wire::Parts message, const Models& models, const Allocator
   std::vector<wire::Blob> blobs = wire::parse(
       message, request, {Message::kInputsFieldNumber, Message::kRawInputContentsFieldNumber},
       staging, transport::spread);
-  const Spec& model = models.find(request.model_name(), request.model_version());
   const Settings settings = settings_of(request.parameters());
-
   wanted = {request.model_name(), request.id(), outputs_of(request)};
-  DecodedRequest decoded{.spec = spec_for(merge(model, settings.spec), wanted.outputs),
-                         .deadline = settings.deadline};
+  DecodedRequest decoded = without_points(models, request, settings, wanted.outputs);
   decoded.frames.emplace_back(cloud_of(std::move(blobs), decoded.spec, settings, staging));
   return decoded;
 }

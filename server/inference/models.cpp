@@ -10,6 +10,7 @@
 #include "pillarize/spec_keys.hpp"
 #include "pillarize/text.hpp"
 #include "proto/status.hpp"
+#include "server/checks.hpp"
 
 namespace pillarize::server::oip {
 namespace {
@@ -42,7 +43,7 @@ std::string datatype_of(ScalarType type) {
   return inference::DataType_Name(type_of(type)).substr(std::string_view("TYPE_").size());
 }
 
-Models::Models(std::map<std::string, Spec> files) : specs_(std::move(files)) {
+Models::Models(const Config& config) : config_(config), specs_(config.models) {
   for (const std::string& name : preset_names()) specs_.try_emplace(name, Spec{.preset = name});
 }
 
@@ -69,10 +70,12 @@ inference::ModelMetadataResponse Models::metadata(const std::string& name,
   reply.set_name(name);
   reply.add_versions(std::string(only_version));
   // Triton's clients have no `properties`, so this is where they can see the columns.
-  reply.set_platform("pillarize(" + join(spec.fields, ",") + ")");
-  describe(*reply.add_inputs(), input_name, {.shape = {any_size, std::ssize(spec.fields)}});
+  reply.set_platform("pillarize(" + join(input_columns(spec), ",") + ")");
+  describe(*reply.add_inputs(), input_name, {.shape = {any_size, std::ssize(input_columns(spec))}});
+  const auto encoding = encoding_of(config_, name, false, false);
   const Result result =
-      outline(spec, {}, {.frames = 1, .rows = spec.fixed_shape ? spec.max_pillars : any_size});
+      outline(spec, encoding ? outputs_of(spec, *encoding) : Outputs(),
+              {.frames = 1, .rows = spec.fixed_shape ? spec.max_pillars : any_size});
   for (const auto& [output, member] : result_tensors) {
     if ((result.*member).present()) describe(*reply.add_outputs(), output, result.*member);
   }

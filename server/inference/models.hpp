@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "inference.pb.h"
-#include "pillarize/spec.hpp"
+#include "server/config.hpp"
 
 /// The Open Inference Protocol.
 namespace pillarize::server::oip {
@@ -19,7 +19,10 @@ std::string datatype_of(ScalarType type);
 /// Each preset, and each of the server's spec files.
 class Models {
  public:
-  explicit Models(std::map<std::string, Spec> files);
+  /// `config` must outlive it.
+  explicit Models(const Config& config);
+
+  [[nodiscard]] const Config& server() const { return config_; }
 
   /// An empty version is the latest. Throws InvalidArgument, as do the two below.
   [[nodiscard]] const Spec& find(const std::string& name, const std::string& version) const;
@@ -30,6 +33,7 @@ class Models {
                                                       const std::string& version) const;
 
  private:
+  const Config& config_;
   std::map<std::string, Spec> specs_;
 };
 

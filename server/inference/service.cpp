@@ -39,8 +39,7 @@ using AllMethods = Generated::WithRawCallbackMethod_ModelReady<
 
 class InferenceService : public AllMethods {
  public:
-  explicit InferenceService(GrpcCalls& calls)
-      : calls_(calls), models_(calls.engine().config().models) {}
+  explicit InferenceService(GrpcCalls& calls) : calls_(calls), models_(calls.engine().config()) {}
 
   Reactor* ServerLive(Context* context, const ByteBuffer* request, ByteBuffer* reply) override {
     return answer<inference::ServerLiveRequest>(context, request, reply, [](const auto&) {

@@ -1,5 +1,4 @@
-add_library(pillarize_fuzz_targets STATIC
-  fuzz/decoders.cpp ${PROJECT_SOURCE_DIR}/server/checks.cpp ${PROJECT_SOURCE_DIR}/server/messages.cpp)
+add_library(pillarize_fuzz_targets STATIC fuzz/decoders.cpp)
 pillarize_target(pillarize_fuzz_targets)
 target_include_directories(pillarize_fuzz_targets PUBLIC .)
 target_link_libraries(pillarize_fuzz_targets PUBLIC pillarize_inference test_messages)

@@ -8,6 +8,7 @@
 
 #include "inference.pb.h"
 #include "load.hpp"
+#include "pillarize/io/config.hpp"
 #include "pillarize/v1/voxelizer.grpc.pb.h"
 
 namespace pillarize::test {
@@ -18,6 +19,9 @@ struct BadRequest {
   grpc::StatusCode code;
   std::string cause;
 };
+
+const Spec model_spec{
+    .preset = "kitti", .voxel_size = {{2.16, 2.48, 4}}, .layout = Layout::openpcdet};
 
 /// Everything that users send. Few requests are large, so that many can be sent.
 struct Catalogue {
@@ -68,6 +72,11 @@ struct Catalogue {
       {{kitti, one_point_a_cell(50'000)}, {kitti, random_scan(120'000, 4, 3)}}};
   /// Its reply does not fit a small window.
   Case wide{kitti, one_point_a_cell(400)};
+  Encoder encoder = random_encoder(10, {16, 32}, 1);
+  /// What the model gives for `overfull`'s points, without the canvas and with it.
+  std::array<Result, 2> encoded{
+      reference(model_spec, overfull.job.frames, Encoding{encoder}),
+      reference(model_spec, overfull.job.frames, Encoding{encoder, true})};
 };
 
 const Catalogue& catalogue() {
@@ -105,6 +114,28 @@ class SlowReader {
 
 }  // namespace
 
+std::vector<std::string> model_flags(const Folder& folder) {
+  std::string header;
+  std::string data;
+  const auto add = [&](const std::string& name, const std::vector<float>& values,
+                       const std::string& shape) {
+    header += (header.empty() ? "{\"" : ",\"") + name + R"(":{"dtype":"F32","shape":[)" + shape +
+              R"(],"data_offsets":[)" + std::to_string(data.size()) + ",";
+    data += joined({{std::as_bytes(std::span(values))}});
+    header += std::to_string(data.size()) + "]}";
+  };
+  for (int i = 0; const Layer& layer : catalogue().encoder.layers()) {
+    const std::string name = "pfn_layers." + std::to_string(i++) + ".linear.";
+    const std::string outputs = std::to_string(layer.outputs());
+    add(name + "weight", layer.weights, outputs + "," + std::to_string(layer.inputs()));
+    add(name + "bias", layer.bias, outputs);
+  }
+  const std::uint64_t size = (header += "}").size();
+  const std::string weights = joined({{std::as_bytes(std::span(&size, 1))}}) + header + data;
+  return {"--model=pillars=" + folder.write("spec.yaml", io::to_yaml(model_spec)),
+          "--encoder=pillars=" + folder.write("weights.safetensors", weights)};
+}
+
 class MixedUser::State {
  public:
   State(const std::string& tcp, std::string local, unsigned seed)
@@ -118,6 +149,7 @@ class MixedUser::State {
     for (const auto end = sent_ + requests; sent_ < end && !testing::Test::HasFailure();) step();
     slow_reader_.reset();
     sdk_.reset();
+    model_clients_.clear();
   }
 
   void send_large() {
@@ -143,6 +175,7 @@ class MixedUser::State {
     if (below(10'000) == 0) send_large();
 
     const std::size_t percent = below(100);
+    if (percent < 10) return encode();
     if (percent < 30) return expect_answer("changing specs", *current_);
     if (percent < 40) return expect_answer("empty", pick(all_.empty));
     if (percent < 50) return expect_answer("overfull", all_.overfull);
@@ -161,6 +194,16 @@ class MixedUser::State {
     const grpc::Status status = call(voxelize_method, work.request);
     ASSERT_TRUE(status.ok()) << status.error_message();
     EXPECT_TRUE(work.answered_by(reply_)) << work.job.describe();
+  }
+
+  void encode() {
+    count("encoder model");
+    const std::size_t kind = below(4);
+    const bool canvas = kind % 2 == 1;
+    const ClientOptions options{.model = "pillars", .canvas = canvas};
+    Client& client =
+        model_clients_.try_emplace(kind, kind < 2 ? tcp_ : local_, Spec(), options).first->second;
+    EXPECT_TRUE(same(client(all_.overfull.job.frames), all_.encoded.at(kind % 2)));
   }
 
   void expect_refusal(const BadRequest& request) {
@@ -258,6 +301,7 @@ class MixedUser::State {
   v1::Voxelizer::Stub slow_stub_;
   std::optional<SlowReader> slow_reader_;
   std::optional<Sdk> sdk_;
+  std::map<std::size_t, Client> model_clients_;
 };
 
 MixedUser::MixedUser(const std::string& tcp, const std::string& local, unsigned seed)

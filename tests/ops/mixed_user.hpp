@@ -4,11 +4,17 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
+
+#include "support/folder.hpp"
 
 namespace pillarize::test {
 
 /// Requests sent, by kind.
 using Counts = std::map<std::string, std::int64_t>;
+
+/// Writes the model that users call into `folder`, and returns the flags that offer it.
+std::vector<std::string> model_flags(const Folder& folder);
 
 /// A seeded client that sends every kind of request, good and bad, and checks every answer.
 class MixedUser {

@@ -35,7 +35,7 @@ TEST(Soak, MixedRequestsGetNoWrongByteAndLeaveNothingBehind) {
   const auto requests = setting("PILLARIZE_SOAK_REQUESTS", 10'000);
   const Folder folder;
   const std::string local = "unix:" + folder / "socket";
-  WatchedServer server("127.0.0.1:0," + local);
+  WatchedServer server("127.0.0.1:0," + local, model_flags(folder));
   std::deque<MixedUser> users;
   for (unsigned seed = 0; seed < user_count; ++seed)
     users.emplace_back(server.address, local, seed);

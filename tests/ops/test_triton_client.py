@@ -200,7 +200,7 @@ def test_a_wrong_model_gets_tritons_status(client, model, version, status, cause
         ("one input, 'points', not 2", {"inputs": [tensor(SCAN)] * 2}),
         ("no output 'pillars'", {"outputs": outputs("pillars")}),
         ("'voxels' is asked for twice", {"outputs": outputs("voxels", "voxels")}),
-        ("dynamic", {"outputs": outputs("voxels"), "parameters": {"layout": "dynamic"}}),
+        ("no output 'voxels'", {"outputs": outputs("voxels"), "parameters": {"layout": "dynamic"}}),
         ("max_point", {"parameters": {"max_point": 3}}),
         ("max_points", {"parameters": {"max_points": 0}}),
         ("timeout", {"timeout": -1}),

@@ -42,23 +42,40 @@ struct Route {
 };
 
 Implementation through(const Route& route, Device device) {
+  const bool to_gpu = route.transport == Transport::device_memory;
+  const bool local = to_gpu || route.transport == Transport::shared_memory;
+  const ClientOptions usual{.timeout = 5min, .compact = route.transport != Transport::dense};
+  const auto call = [=](Client& client, std::span<const Frame> frames) {
+    const RequestOptions options{.output = to_gpu ? device : Device::cpu()};
+    const Reply reply =
+        route.streamed ? client.submit(frames, options).get() : client(frames, options);
+    if (frames.size() < 100) {
+      EXPECT_EQ(reply.transport, route.transport);
+    }
+    return copy_to(Device::cpu(), reply);
+  };
+
   const auto make = [=](const Spec& spec) -> Voxelize {
-    const bool to_gpu = route.transport == Transport::device_memory;
-    const bool local = to_gpu || route.transport == Transport::shared_memory;
-    const auto client = std::make_shared<Client>(
-        servers.on(device, local).address, spec,
-        ClientOptions{.timeout = 5min, .compact = route.transport != Transport::dense});
+    const auto client = std::make_shared<Client>(servers.on(device, local).address, spec, usual);
+    return [=](std::span<const Frame> frames) { return call(*client, frames); };
+  };
+  // Each encoder needs a server that has it, which is quicker to start in this process.
+  const auto make_encoder = [=](const Spec& spec, const Encoding& encoding) -> Voxelize {
+    const auto server =
+        std::make_shared<TestServer>(server::Config{.device = device,
+                                                    .workers = 1,
+                                                    .models = {{"model", spec}},
+                                                    .encoders = {{"model", encoding.encoder}}});
+    ClientOptions options = usual;
+    options.model = "model";
+    options.canvas = encoding.canvas;
+    options.channels_last = encoding.channels_last;
     return [=](std::span<const Frame> frames) {
-      const RequestOptions options{.output = to_gpu ? device : Device::cpu()};
-      const Reply reply =
-          route.streamed ? client->submit(frames, options).get() : (*client)(frames, options);
-      if (frames.size() < 100) {
-        EXPECT_EQ(reply.transport, route.transport);
-      }
-      return copy_to(Device::cpu(), reply);
+      Client client(local ? server->local : server->tcp, {}, options);
+      return call(client, frames);
     };
   };
-  return {route.name + (device.is_cuda() ? "_cuda" : "_cpu"), device.is_cuda(), make};
+  return {route.name + (device.is_cuda() ? "_cuda" : "_cpu"), device.is_cuda(), make, make_encoder};
 }
 
 std::vector<Implementation> implementations() {

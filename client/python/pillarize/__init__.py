@@ -8,7 +8,7 @@
 from ._native import version as __version__
 from .aio import AsyncClient
 from .canvas import scatter
-from .client import Client, Reply, ServerInfo, Timings, Tls
+from .client import Client, EncoderInfo, Reply, ServerInfo, Timings, Tls
 from .clouds import Cloud, Frame
 from .configs import load_config
 from .encoder import Encoder, load_encoder
@@ -45,6 +45,7 @@ __all__ = [
     "DeviceLost",
     "DeviceUnavailable",
     "Encoder",
+    "EncoderInfo",
     "Error",
     "Frame",
     "InvalidArgument",

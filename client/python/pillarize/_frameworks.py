@@ -42,10 +42,6 @@ class Framework:
         """One of the library's tensors as an array of this framework, sharing its memory."""
         return np.asarray(tensor)
 
-    def download(self, array: Any) -> Any:
-        """A GPU's array as NumPy's."""
-        return np.asarray(array)
-
     def upload(self, tensor: Any, gpu: int) -> Any:
         """One of the library's host tensors, copied to a GPU."""
         raise InvalidArgument("NumPy's arrays cannot be on a GPU")
@@ -84,9 +80,6 @@ class PyTorch(Framework):
             return array.as_strided(shape, strides, offset)
         # A block starts with its one tensor of several axes, which can be the block's own object.
         return array.as_strided_(shape, strides)
-
-    def download(self, array: Any) -> Any:
-        return array.detach().cpu().numpy()
 
     def upload(self, tensor: Any, gpu: int) -> Any:
         return self._from_dlpack(tensor).cuda(gpu)
@@ -146,9 +139,6 @@ class CuPy(Framework):
     def adopt(self, tensor: Any) -> Any:
         with self._cupy.cuda.Device(tensor.__dlpack_device__()[1]):
             return self._cupy.from_dlpack(tensor)
-
-    def download(self, array: Any) -> Any:
-        return array.get()
 
     def upload(self, tensor: Any, gpu: int) -> Any:
         with self._cupy.cuda.Device(gpu):

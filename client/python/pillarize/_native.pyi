@@ -195,6 +195,9 @@ class ClientOptions:
         wait_for_ready: bool,
         shared_memory: bool,
         max_in_flight: int,
+        model: str | None,
+        canvas: bool,
+        channels_last: bool,
     ) -> None: ...
 
 class Stop:
@@ -210,6 +213,7 @@ class Pending:
 
 class Client:
     def __init__(self, address: str, spec: Spec, options: ClientOptions, /) -> None: ...
+    def spec(self) -> Spec: ...
     def call(
         self, frames: Sequence[Sequence[Cloud]], options: RequestOptions, handover: Handover, /
     ) -> _Reply: ...
@@ -217,5 +221,5 @@ class Client:
 
 def describe_server(
     address: str, options: ClientOptions, /
-) -> tuple[str, str, list[str], dict[str, Spec], dict[str, int]]: ...
+) -> tuple[str, str, list[str], dict[str, Spec], dict[str, int], dict[str, list[int]]]: ...
 def check_health(address: str, options: ClientOptions, /) -> None: ...

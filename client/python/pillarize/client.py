@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from . import _cuda, _native
 from ._frameworks import Framework
 from .clouds import view_batch
-from .errors import DeviceUnavailable, Error, ServiceError
+from .errors import DeviceUnavailable, Error, InvalidArgument, ServiceError
 from .files import Path
 from .result import Result, members
-from .spec import Spec, SpecKeys, from_texts, to_names
+from .spec import Spec, SpecKeys, from_texts, to_names, to_texts
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -54,6 +54,14 @@ class Reply(Result):
     timings: Timings
 
 
+class EncoderInfo(NamedTuple):
+    """What a model's encoder takes for each point and gives for each pillar, and a CRC."""
+
+    channels: int
+    features: int
+    checksum: int
+
+
 class ServerInfo(NamedTuple):
     version: str
     device: str
@@ -62,6 +70,8 @@ class ServerInfo(NamedTuple):
     models: dict[str, Spec]
     #: Each limit by the name of its flag, such as "max-points".
     limits: dict[str, int]
+    #: Of the models that have one, by name.
+    encoders: dict[str, EncoderInfo]
 
 
 class _Request(NamedTuple):
@@ -88,6 +98,9 @@ class Client:
     most seconds that a call may take, retries included; with `wait_for_ready`, a server that cannot
     be reached is waited for that long. A "unix:" address moves points and results through shared
     memory. Nothing connects before the first call. Any number of threads may call one client.
+
+    In place of `base`, `model` names one of the server's models, which the keywords override. If it
+    has an encoder, replies have its `features`, and with `canvas` the canvas too.
     """
 
     def __init__(
@@ -96,6 +109,9 @@ class Client:
         base: str | Spec | None = None,
         /,
         *,
+        model: str | None = None,
+        canvas: bool = False,
+        channels_last: bool = False,
         timeout: float = 30.0,
         tls: Tls | None = None,
         wait_for_ready: bool = False,
@@ -108,18 +124,24 @@ class Client:
         if not isinstance(tls, Tls | None):
             raise TypeError(f"tls must be a pillarize.Tls or None, not {type(tls).__name__}")
         self._address = address
-        self._spec = Spec(base, **keys)
+        if model is not None and (base is not None or not model):
+            raise InvalidArgument("model takes the name of a server's model, in place of a spec")
+        # A model's spec is not known until the server has been asked.
+        self._spec = None if model else Spec(base, **keys)
+        self._columns = self._spec.columns if self._spec else to_names(keys.pop("columns", None))
+        self._keys = self._spec._stated if self._spec else _native.Spec(to_texts(keys))
         self._settings: dict[str, Any] = {
             "timeout": timeout,
             "tls": tls,
             "wait_for_ready": wait_for_ready,
             "shared_memory": shared_memory,
             "max_in_flight": max_in_flight,
+            "model": model,
+            "canvas": canvas,
+            "channels_last": channels_last,
         }
         self._options = _native.ClientOptions(**self._settings)
-        self._client: _native.Client | None = _native.Client(
-            address, self._spec._stated, self._options
-        )
+        self._client: _native.Client | None = _native.Client(address, self._keys, self._options)
         # Whether the server can write into each GPU that has been tried.
         self._shares: dict[int | None, bool] = {None: False}
 
@@ -129,7 +151,8 @@ class Client:
 
     @property
     def spec(self) -> Spec:
-        return self._spec
+        """With `model`, the first use of this or of a call asks the server."""
+        return self._spec or self._ask_spec(self._open())
 
     def __call__(
         self, points: Any, /, *, columns: Sequence[str] | None = None, timeout: float | None = None
@@ -157,11 +180,12 @@ class Client:
     def describe(self) -> ServerInfo:
         """What the server says of itself."""
         self._open()
-        version, device, presets, stated, limits = _native.describe_server(
+        version, device, presets, stated, limits, numbers = _native.describe_server(
             self._address, self._options
         )
         models = {name: from_texts(spec.texts()) for name, spec in stated.items()}
-        return ServerInfo(version, device, presets, models, limits)
+        encoders = {name: EncoderInfo(*each) for name, each in numbers.items()}
+        return ServerInfo(version, device, presets, models, limits, encoders)
 
     def check_health(self) -> None:
         """Returns if the server is ready for work, and otherwise raises a ServiceError."""
@@ -179,21 +203,29 @@ class Client:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(Client, **self._settings), (self._address, self._spec)
+        if self._settings["model"] is None:
+            return functools.partial(Client, **self._settings), (self._address, self._spec)
+        keys = {**self._settings, **self._keys.texts(), "columns": self._columns}
+        return functools.partial(Client, **keys), (self._address,)
 
     def __repr__(self) -> str:
-        return f"Client({self._address!r}, {self._spec!r})"
+        model = self._settings["model"]
+        return f"Client({self._address!r}, {f'model={model!r}' if model else repr(self._spec)})"
 
     def _open(self) -> _native.Client:
         if self._client is None:
             raise ServiceError("this client has been closed")
         return self._client
 
+    def _ask_spec(self, client: _native.Client) -> Spec:
+        self._spec = from_texts(client.spec().texts(), self._columns)
+        return self._spec
+
     def _request(
         self, points: Any, columns: Sequence[str] | None, timeout: float | None
     ) -> _Request:
         """Reads what belongs to the caller's thread, so that any other can make the call."""
-        names = self._spec.columns if columns is None else to_names(columns)
+        names = self._columns if columns is None else to_names(columns)
         frames, framework, gpu = view_batch(points, names)
         if gpu is not None:
             _cuda.enter()
@@ -233,7 +265,8 @@ class Client:
         array = request.framework.adopt
         if request.gpu is not None and transport != "device_memory":
             array = functools.partial(request.framework.upload, gpu=request.gpu)
-        return Reply(*members(result, array), self._spec, transport, Timings(*timings))
+        spec = self._spec or self._ask_spec(request.client)
+        return Reply(*members(result, array), spec, transport, Timings(*timings))
 
 
 class _Replies(Iterator[Reply]):

@@ -1,6 +1,6 @@
 """What a call takes: clouds, frames of clouds, and batches of frames."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -61,7 +61,10 @@ def copy_cloud(cloud: Cloud) -> Cloud:
     """The same cloud with points of its own, on the same device."""
     if is_table(cloud.points):
         return replace(cloud, points=to_array(cloud.points))
-    return _with_array(cloud, _copy)
+    points = cloud.points
+    is_message = hasattr(points, "point_step")
+    points = with_data(points, _copy(message_data(points))) if is_message else _copy(points)
+    return Cloud(points, cloud.columns, cloud.transform, cloud.time_lag, cloud.origin)
 
 
 def _copy(array: Any) -> Any:
@@ -70,21 +73,11 @@ def _copy(array: Any) -> Any:
     return array.copy()
 
 
-def _with_array(cloud: Cloud, change: Callable[[Any], Any]) -> Cloud:
-    points = cloud.points
-    is_message = hasattr(points, "point_step")
-    points = with_data(points, change(message_data(points))) if is_message else change(points)
-    return Cloud(points, cloud.columns, cloud.transform, cloud.time_lag, cloud.origin)
-
-
 def view_batch(
-    batch: Any, columns: Sequence[str], on_host: bool = False
+    batch: Any, columns: Sequence[str]
 ) -> tuple[list[list[_native.Cloud]], Framework, int | None]:
-    """The library's views of a call's argument, its framework, and the GPU that holds it if any.
-
-    With `on_host`, the views of a GPU's arrays are of copies in host memory.
-    """
-    if not on_host and hasattr(batch, "__dlpack__"):
+    """The library's views of a call's argument, its framework, and the GPU that holds it if any."""
+    if hasattr(batch, "__dlpack__"):
         view, framework = _view(batch, columns)
         return [[view]], framework, view.gpu
 
@@ -98,9 +91,6 @@ def view_batch(
                 chosen, gpu = framework, view.gpu
             elif framework is not chosen:
                 raise InvalidArgument("all clouds of a call must be arrays of one framework")
-            if on_host and view.gpu is not None:
-                whole = cloud if isinstance(cloud, Cloud) else Cloud(cloud)
-                view, _ = _view(_with_array(whole, framework.download), columns)
             views.append(view)
         frames.append(views)
     return frames, chosen or NUMPY, gpu

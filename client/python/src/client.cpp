@@ -40,12 +40,17 @@ std::function<void()> signal_check() {
 }
 
 ClientOptions client_options(double timeout, const std::optional<TlsFiles>& tls,
-                             bool wait_for_ready, bool shared_memory, std::size_t max_in_flight) {
+                             bool wait_for_ready, bool shared_memory, std::size_t max_in_flight,
+                             const std::optional<std::string>& model, bool canvas,
+                             bool channels_last) {
   ClientOptions options{.timeout = to_timeout(timeout),
                         .wait_for_ready = wait_for_ready,
                         .shared_memory = shared_memory,
                         .max_in_flight = max_in_flight,
-                        .while_waiting = signal_check()};
+                        .while_waiting = signal_check(),
+                        .model = model.value_or(""),
+                        .canvas = canvas,
+                        .channels_last = channels_last};
   if (tls) options.tls = std::make_from_tuple<Tls>(*tls);
   return options;
 }
@@ -114,7 +119,11 @@ Pending submit(Client& client, CloudLists batch, const RequestOptions& options) 
 
 nb::tuple describe_remote(const std::string& address, const ClientOptions& options) {
   const ServerInfo info = without_gil([&] { return describe_server(address, options); });
-  return nb::make_tuple(info.version, info.device, info.presets, info.models, info.limits);
+  std::map<std::string, std::array<std::int64_t, 3>> encoders;
+  for (const auto& [name, one] : info.encoders)
+    encoders[name] = {one.channels, one.features, one.checksum};
+  return nb::make_tuple(info.version, info.device, info.presets, info.models, info.limits,
+                        encoders);
 }
 
 }  // namespace
@@ -126,7 +135,7 @@ void bind_client(nb::module_& module) {
 
   nb::class_<ClientOptions>(module, "ClientOptions")
       .def(nb::new_(&client_options), "timeout"_a, "tls"_a.none(), "wait_for_ready"_a,
-           "shared_memory"_a, "max_in_flight"_a);
+           "shared_memory"_a, "max_in_flight"_a, "model"_a.none(), "canvas"_a, "channels_last"_a);
   nb::class_<std::stop_source>(module, "Stop")
       .def(nb::init())
       .def("request", [](std::stop_source& stop) { stop.request_stop(); });
@@ -138,6 +147,9 @@ void bind_client(nb::module_& module) {
   });
   nb::class_<Client>(module, "Client")
       .def(nb::init<std::string, const Spec&, ClientOptions>())
+      .def(
+          "spec",
+          [](const Client& client) { return without_gil([&] { return client.spec().to_spec(); }); })
       .def("call", call)
       .def("submit", submit);
   module.def("describe_server", describe_remote);

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "messages.hpp"
+#include "pillarize/columns.hpp"
 #include "proto/request.hpp"
 #include "server/checks.hpp"
 #include "server/inference/codec.hpp"
@@ -16,6 +17,7 @@ namespace {
 
 constexpr std::size_t job_count = 64;
 constexpr server::Limits small_limits{.points = 4096, .frames = 16, .output_bytes = 500'000};
+const server::Config small_config{.models = {{"small", {.preset = "kitti", .max_points = 2}}}};
 
 const std::vector<Job>& jobs() {
   static const std::vector<Job> all = [] {
@@ -44,14 +46,32 @@ void require(const testing::AssertionResult& verdict, const Job& job) {
 /// The job that a server admits, if the failures that it has a status for let it.
 std::optional<Job> admit(const auto& decode) {
   try {
-    const auto batch = decode();
-    server::check_batch(small_limits, batch.spec, batch.frames);
-    return Job{batch.spec.to_spec(), batch.frames};
+    const server::DecodedRequest request = decode();
+    const Capacity needed = server::check_batch(small_limits, request.spec, request.frames);
+    if (request.check) request.check();
+    if (std::cmp_greater(needed.total_bytes, small_limits.output_bytes)) return std::nullopt;
+    return Job{request.spec.to_spec(), request.frames};
   } catch (const InvalidArgument&) {
     return std::nullopt;
   } catch (const ResourceExhausted&) {
     return std::nullopt;
   }
+}
+
+/// The reference matches fields by their exact names only.
+Result expected_for(Job job) {
+  const ResolvedSpec spec = resolve(job.spec);
+  for (Frame& frame : job.frames) {
+    for (Cloud& cloud : frame.clouds) {
+      std::vector<Field> used;
+      for (const std::string& name : spec.fields) {
+        if (const auto field = find_field(spec, cloud.fields, name))
+          used.push_back({name, field->offset, field->type});
+      }
+      if (!used.empty()) cloud.fields = used;
+    }
+  }
+  return reference(job.spec, job.frames);
 }
 
 Result compute(const Job& job, bool compact) {
@@ -63,13 +83,11 @@ bool run_request(wire::Bytes input) {
   v1::VoxelizeRequest header;
   const auto job = admit([&] {
     const wire::Pieces points = wire::parse_request(parts_of(input), header, heap_block);
-    return server::decode_request(header, points,
-                                  {.models = {{"small", {.preset = "kitti", .max_points = 2}}}});
+    return server::decode_request(header, points, small_config);
   });
   if (!job) return false;
   const std::string reply = reply_for(compute(*job, header.compact()), header.compact());
-  require(same(read_reply(parts_of(bytes_of(reply)), *job), reference(job->spec, job->frames)),
-          *job);
+  require(same(read_reply(parts_of(bytes_of(reply)), *job), expected_for(*job)), *job);
   return true;
 }
 
@@ -95,7 +113,7 @@ testing::AssertionResult safe_to_use(const Result& result, const Job& job) {
   const std::array ends{std::int64_t{std::ssize(job.frames)}, spec.grid_size[2], spec.grid_size[1],
                         spec.grid_size[0]};
   bool safe = result.num_points.shape[0] == rows && result.num_pillars.shape[0] == ends[0] &&
-              (!result.voxels.present() || result.voxels.shape[0] == rows);
+              (!result.voxels.present() || spec.packed || result.voxels.shape[0] == rows);
   std::size_t column = 0;
   for (const std::int32_t index : values(result.coords)) {
     safe &= index >= (spec.fixed_shape ? -1 : 0) && index < ends[column++ % 4];
@@ -135,13 +153,13 @@ std::vector<std::string> reply_seeds() {
 }
 
 bool run_inference(wire::Bytes input) {
-  static const server::oip::Models models({{"small", {.preset = "kitti", .max_points = 2}}});
+  static const server::oip::Models models(small_config);
   server::oip::Wanted wanted;
   const auto job =
       admit([&] { return server::oip::decode(parts_of(input), models, heap_block, wanted); });
   if (!job) return false;
   const Result result = compute(*job, false);
-  require(same(result, reference(job->spec, job->frames)), *job);
+  require(same(result, expected_for(*job)), *job);
   inference::ModelInferResponse reply;
   const bool whole = reply.ParseFromString(joined(server::oip::encode(wanted, result))) &&
                      reply.outputs_size() == reply.raw_output_contents_size() &&

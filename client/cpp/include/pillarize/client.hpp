@@ -50,6 +50,12 @@ struct ClientOptions {
   /// Runs every 20 ms on a thread that waits for the server, as a language needs in order to handle
   /// its signals. If it throws, the call is abandoned with that exception.
   std::function<void()> while_waiting{};
+  /// One of the server's models, whose spec the client's own keys then override. If it has an
+  /// encoder, replies have its `features`.
+  std::string model{};
+  /// Also the encoder's canvas: [frames, C, ny, nx], or [frames, ny, nx, C] with `channels_last`.
+  bool canvas = false;
+  bool channels_last = false;
 };
 
 /// Settings of one call. None of them changes a value.
@@ -122,7 +128,8 @@ class Pending {
 class Client {
  public:
   /// `address` is "host:port", "unix:PATH", or a gRPC target for several replicas, such as
-  /// "dns:///name:port" or "ipv4:10.0.0.1:50051,10.0.0.2:50051". A bad spec throws here.
+  /// "dns:///name:port" or "ipv4:10.0.0.1:50051,10.0.0.2:50051". A bad spec throws here,
+  /// or with a `model` at the first call.
   Client(std::string address, const Spec& spec, ClientOptions options = {});
   Client(Client&&) noexcept;
   Client& operator=(Client&&) noexcept;
@@ -140,6 +147,7 @@ class Client {
   /// it in place, until the reply has come. Make the block the `owner` of the clouds that view it.
   Block allocate(std::size_t bytes);
 
+  /// With a `model`, the first use of this or of a call asks the server for it.
   [[nodiscard]] const ResolvedSpec& spec() const;
   [[nodiscard]] const std::string& address() const;
 
@@ -147,6 +155,15 @@ class Client {
   class State;
   friend class Pending;
   std::shared_ptr<State> state_;
+};
+
+/// A model's encoder.
+struct EncoderInfo {
+  /// The channels that it takes for each point, and the features that it gives for each pillar.
+  std::int64_t channels = 0;
+  std::int64_t features = 0;
+  /// The CRC-32 of each layer's weights and then its bias, which tells retrained weights apart.
+  std::uint32_t checksum = 0;
 };
 
 /// What a server says of itself.
@@ -159,6 +176,8 @@ struct ServerInfo {
   std::map<std::string, Spec> models;
   /// Each limit by the name of its flag, such as "max-points".
   std::map<std::string, std::int64_t> limits;
+  /// Of the models that have one, by name.
+  std::map<std::string, EncoderInfo> encoders;
 };
 
 ServerInfo describe_server(const std::string& address, const ClientOptions& options = {});
