@@ -86,9 +86,10 @@ def decode(message: Message) -> Any:
     try:
         if message.type.endswith("/CustomMsg"):
             return _decode_livox(message)
-        name = POINT_CLOUD if message.type == POINT_CLOUD else TF_MESSAGE
-        # From bytes, rosbags would copy a whole cloud to skip its first four.
-        return _decoder(message.ros1)(memoryview(message.data), name)
+        if message.type != POINT_CLOUD:
+            return _decoder(message.ros1)(message.data, TF_MESSAGE)
+        # From bytes, rosbags would copy the whole cloud to skip its first four.
+        return _decoder(message.ros1)(memoryview(message.data), POINT_CLOUD)
     except Exception as error:
         raise InvalidArgument(f"a message on {message.topic} is damaged: {error}") from error
 
