@@ -170,8 +170,10 @@ void pillar_sum(const Tensor& rows, const Tensor& ends, bool mean, const Tensor&
                 Stream stream) {
   const Call call(rows, ends, stream);
   with_type(rows, [&]<typename T>(T /*zero*/) {
-    call.run(reduce::Sum<T>{call.pass(), call.matrix<T>("rows", rows, call.rows),
-                            call.matrix<T>("out", out, call.pillars), mean});
+    call.run(reduce::Sum<T>{{call.pass()},
+                            call.matrix<T>("rows", rows, call.rows),
+                            call.matrix<T>("out", out, call.pillars),
+                            mean});
   });
 }
 
@@ -179,7 +181,8 @@ void pillar_max(const Tensor& rows, const Tensor& ends, const Tensor& out, const
                 Stream stream) {
   const Call call(rows, ends, stream);
   with_type(rows, [&]<typename T>(T /*zero*/) {
-    call.run(reduce::Max<T>{call.pass(), call.matrix<T>("rows", rows, call.rows),
+    call.run(reduce::Max<T>{{call.pass()},
+                            call.matrix<T>("rows", rows, call.rows),
                             call.matrix<T>("out", out, call.pillars),
                             call.matrix<std::int32_t>("winners", winners, call.pillars)});
   });
@@ -188,7 +191,8 @@ void pillar_max(const Tensor& rows, const Tensor& ends, const Tensor& out, const
 void pillar_broadcast(const Tensor& values, const Tensor& ends, const Tensor& out, Stream stream) {
   const Call call(out, ends, stream);
   with_type(values, [&]<typename T>(T /*zero*/) {
-    call.run(reduce::Broadcast<T>{call.pass(), call.matrix<T>("values", values, call.pillars),
+    call.run(reduce::Broadcast<T>{{call.pass()},
+                                  call.matrix<T>("values", values, call.pillars),
                                   call.matrix<T>("out", out, call.rows)});
   });
 }

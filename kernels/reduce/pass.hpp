@@ -46,7 +46,6 @@ struct Pass {
 
   static constexpr std::uint32_t sum_count = 0;
 
-  PILLARIZE_PORTABLE std::uint32_t start(std::uint32_t channel) const { return channel; }
   PILLARIZE_PORTABLE std::size_t at(std::uint32_t row, std::uint32_t channel) const {
     return std::size_t{row} * channels + channel;
   }

@@ -6,8 +6,12 @@
 /// The passes of pillar_sum(), pillar_max() and pillar_broadcast().
 namespace pillarize::reduce {
 
+struct PlainPass : Pass {
+  PILLARIZE_PORTABLE std::uint32_t start(std::uint32_t channel) const { return channel; }
+};
+
 template <typename T>
-struct Sum : Pass {
+struct Sum : PlainPass {
   const T* rows;
   T* out;
   bool mean;
@@ -27,7 +31,7 @@ struct Sum : Pass {
 };
 
 template <typename T>
-struct Max : Pass {
+struct Max : PlainPass {
   const T* rows;
   T* out;
   std::int32_t* winners;
@@ -49,7 +53,7 @@ struct Max : Pass {
 };
 
 template <typename T>
-struct Broadcast : Pass {
+struct Broadcast : PlainPass {
   const T* values;
   T* out;
 

@@ -162,6 +162,7 @@ def test_mistakes_are_named(scan):
         (lambda: PillarEncoder(SPEC, like="DynamicVFE"), "capped=False"),
         (lambda: PillarEncoder(SPEC, like="MeanVFE"), "HardVFE"),
         (lambda: PillarEncoder(SPEC, []), "num_filters"),
+        (lambda: PillarEncoder(SPEC, [8] * 4), "layers"),
         (lambda: PillarEncoder(pillarize.Spec(SPEC, layout="mean")), "mean"),
         (lambda: pillarize.Voxelizer(UNCAPPED, encoder=PillarEncoder(SPEC)), "capped"),
         (lambda: PillarEncoder(SPEC)(scan), "PyTorch's tensors"),

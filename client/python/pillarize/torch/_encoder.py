@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -76,14 +77,17 @@ class PillarEncoder(nn.Module):
             raise InvalidArgument("training_spec must have the same channels as the spec")
 
         eps = Spec(spec)._trained.epsilon if eps is None else eps
-        layers, inputs = [], len(self.spec.channels)
+        layers, shapes, inputs = [], [], len(self.spec.channels)
         for index, width in enumerate(num_filters, 1):
             outputs = width // 2 if style.halves_widths and index < len(num_filters) else width
             parts = [(style.linear, nn.Linear(inputs, outputs, bias=not use_norm))]
             if use_norm:
                 parts.append((style.norm, nn.BatchNorm1d(outputs, eps, momentum)))
             layers.append(nn.ModuleDict(parts[::-1] if style.norm_first else parts))
+            shapes.append((outputs, inputs))
             inputs = 2 * outputs
+        # What evaluation would refuse is refused now, and not after an epoch.
+        Encoder((np.zeros(shape), np.zeros(shape[0])) for shape in shapes)
         self.add_module(style.layers, nn.ModuleList(layers))
         self.register_load_state_dict_pre_hook(_rename_keys)
         self._yaml = self.spec.to_yaml()

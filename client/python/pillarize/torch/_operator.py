@@ -69,7 +69,9 @@ class Operator:
     def dispatch(self, *inputs: Any) -> Any:
         self._refuse_onnx()
         if not has_operators(torch):
-            raise InvalidArgument("tracing pillarize's calls needs a newer PyTorch: see docs/training.md")
+            raise InvalidArgument(
+                "tracing pillarize's calls needs a newer PyTorch: see docs/training.md"
+            )
         return getattr(torch.ops.pillarize, self._name).default(*inputs)
 
     def _refuse_onnx(self) -> None:
