@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 
 import pytest
 
@@ -201,3 +202,10 @@ def test_an_exported_encoder_takes_any_number_of_points(device):
 
 def test_two_processes_train_as_one_batch(run_python, device, tmp_path):
     run_python("tests/python/distributed_script.py", device, tmp_path / "store")
+
+
+def test_the_example_from_training_to_serving(run_python, server_program):
+    printed = run_python("examples/python/train_and_serve.py", server_program)
+    found, false = map(int, re.search(r"found (\d+) of 30 barrels, with (\d+)", printed).groups())
+    assert found >= 27
+    assert false <= 6

@@ -133,6 +133,12 @@ def test_opcheck(device):
         torch.library.opcheck(operator, arguments)
 
 
+def test_one_import_registers_what_a_stored_program_needs(run_python):
+    names = "voxelize", "scatter", "gather", "encoder_layer", "pillar_max"
+    uses = [f"torch.ops.pillarize.{name}" for name in names]
+    run_python("-c", "; ".join(["import torch, pillarize.torch", *uses]))
+
+
 class Model(torch.nn.Module):
     """Uses the plain calls, as a model written before there were operators does."""
 
@@ -167,6 +173,7 @@ def with_make_fx(model, example):
 
 TRACERS = {
     "compile": lambda model, _: torch.compile(model, fullgraph=True, backend="aot_eager"),
+    "compile in parts": lambda model, _: torch.compile(model, backend="eager"),
     "export": exported,
     "make_fx": with_make_fx,
 }
@@ -176,6 +183,7 @@ if hasattr(torch.jit, "trace"):
 
 @pytest.mark.parametrize("tracer", TRACERS)
 def test_a_traced_model_is_right_for_other_scans(device, tracer):
+    torch.compiler.reset()
     model = Model().to(device)
     traced = TRACERS[tracer](model, tuple(clouds(device, 900, 500)))
     for other in (clouds(device, 700, 1200), clouds(device, 1500, 300)):
@@ -198,7 +206,7 @@ class WithPose(Model):
         return self.voxelize(pillarize.Cloud(first, transform=np.eye(4))).voxels
 
 
-@pytest.mark.parametrize("tracer", sorted(TRACERS.keys() - {"compile"}))
+@pytest.mark.parametrize("tracer", sorted(TRACERS.keys() - {"compile", "compile in parts"}))
 def test_what_cannot_be_traced_is_refused(tracer):
     with pytest.raises(pillarize.InvalidArgument, match="as a constant"):
         TRACERS[tracer](WithPose(), tuple(clouds("cpu", 900, 500)))

@@ -110,11 +110,10 @@ class PillarEncoder(nn.Module):
                 again, _ = self._differentiable(points, layers)
                 features = features + (again - again.detach())
 
-        kind = features.device.type
-        if torch.is_autocast_enabled(kind):
-            features = features.to(torch.get_autocast_dtype(kind))
-        elif spec.dtype == "float16":
-            features = features.half()
+        dtype = torch.float16 if spec.dtype == "float16" else layers[0][0].weight.dtype
+        if torch.is_autocast_enabled(features.device.type):
+            dtype = torch.get_autocast_dtype(features.device.type)
+        features = features.to(dtype)
         if not self.canvas:
             return features, out.coords
         frames = len(out.stats)

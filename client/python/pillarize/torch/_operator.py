@@ -52,7 +52,8 @@ class Operator:
         # A CUDA graph cannot hold a wait for the GPU. Older releases have no tag, and capture none.
         unsafe = [torch.Tag.cudagraph_unsafe] if hasattr(torch.Tag, "cudagraph_unsafe") else []
         torch.library.define(qualified, schema, tags=[torch.Tag.pt2_compliant_tag, *unsafe * waits])
-        torch.library.impl(qualified, "default", run)
+        # Unlike impl(), this keeps Dynamo out of `run` when a graph breaks at the operator.
+        torch.library.register_kernel(qualified, None, run)
         torch.library.register_fake(qualified, checked_outline)
         if gradient:
             torch.library.register_autograd(qualified, gradient, setup_context=save)
@@ -60,7 +61,8 @@ class Operator:
             torch.library.impl(qualified, "Autograd", torch.library.fallthrough_kernel)
 
     def __call__(self, *inputs: Any) -> Any:
-        if is_traced(inputs[0]) or type(inputs[0]) not in _PLAIN_TYPES:
+        first = inputs[0]
+        if is_traced(first) or type(first) not in _PLAIN_TYPES or first.is_meta:
             return self.dispatch(*inputs)
         if self._function and torch.is_grad_enabled():
             return self._function.apply(*inputs)

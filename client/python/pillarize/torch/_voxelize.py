@@ -122,14 +122,15 @@ def _run(
     clouds: list[Tensor], spec: str, columns: str, weights: list[Tensor], epsilons: list[float]
 ) -> tuple[Tensor, ...]:
     out = _voxelizer(spec, *_on_host(weights), tuple(epsilons))(clouds, columns=columns or None)
-    tensors = [getattr(out, name) for name in _MEMBERS]
-    return (
-        *(
-            torch.zeros(()) if t is None else _copy(t) if t.dtype == torch.int32 else t
-            for t in tensors
-        ),
-        torch.tensor(out.stats),
-    )
+
+    def member(name: str) -> Tensor:
+        tensor = getattr(out, name)
+        if tensor is None:
+            return torch.zeros((), device="cpu")
+        # The int32 tensors share one block.
+        return _copy(tensor) if tensor.dtype == torch.int32 else tensor
+
+    return *map(member, _MEMBERS), torch.tensor(out.stats, device="cpu")
 
 
 def _outline(
@@ -147,7 +148,7 @@ def _outline(
     def outline(name: str) -> Tensor:
         array = getattr(empty, name)
         if array is None:
-            return torch.empty(())
+            return torch.empty((), device="cpu")
         if name == "point_to_pillar":
             length = sum(cloud.shape[0] for cloud in clouds)
         elif name == "voxels" and empty.spec.packed:
@@ -156,7 +157,8 @@ def _outline(
             length = len(array) or pillars
         return clouds[0].new_empty(length, *array.shape[1:], dtype=getattr(torch, array.dtype.name))
 
-    return *map(outline, _MEMBERS), torch.empty(len(clouds), len(Stats._fields), dtype=torch.int64)
+    counts = torch.empty(len(clouds), len(Stats._fields), dtype=torch.int64, device="cpu")
+    return *map(outline, _MEMBERS), counts
 
 
 _uncollate = Operator(
