@@ -46,15 +46,23 @@ YAML::Node parse_yaml(std::string_view text) {
   if (text.size() > max_yaml_bytes) {
     throw InvalidArgument("it is over the limit of " + std::to_string(max_yaml_bytes) + " bytes");
   }
+  std::string lines(text);
+  // YAML lets a CR alone end a line, and yaml-cpp does not.
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    if (lines[i] == '\r' && lines[i + 1] != '\n') lines[i] = '\n';
+  }
   try {
-    YAML::Node root = YAML::Load(std::string(text));
+    YAML::Node root = YAML::Load(lines);
     if (root.IsNull()) throw InvalidArgument("the file is empty");
     if (!root.IsMap()) throw InvalidArgument("it is not a YAML map, with lines like 'key: value'");
-    if (has_second_document(text, root)) throw InvalidArgument("it holds two YAML documents");
+    if (has_second_document(lines, root)) throw InvalidArgument("it holds two YAML documents");
     return root;
   } catch (const YAML::Exception& error) {
-    throw InvalidArgument("line " + std::to_string(error.mark.line + 1) + " is not valid YAML (" +
-                          error.msg + "): " + quote(line_of(text, error.mark.line)));
+    const bool pasted = text.find("\xc2\xa0") != std::string::npos;
+    throw InvalidArgument(
+        "line " + std::to_string(error.mark.line + 1) + " is not valid YAML (" + error.msg +
+        "): " + quote(line_of(lines, error.mark.line)) +
+        (pasted ? "; the file has a no-break space, which is no space to YAML" : ""));
   }
 }
 
@@ -126,6 +134,8 @@ Section Section::section(std::string_view key) const {
 
 bool Section::flag(std::string_view key, bool otherwise) const {
   const auto node = find(key);
+  // Python takes a key with no value for false.
+  if (!node && otherwise && keys().contains(std::string(key))) expected("true or false", key);
   bool value = otherwise;
   if (node && !YAML::convert<bool>::decode(*node, value)) expected("true or false", key);
   return value;

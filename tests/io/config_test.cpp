@@ -36,6 +36,7 @@ TEST(SpecFile, TakesEachWayOfWritingAValue) {
            "voxel_size: [0.5, 0.5, 4]\npoint_map: true\nscale: {intensity: 0.25}",
            "\xef\xbb\xbf# mine\r\n---\r\nvoxel_size:\r\n- .5\r\n- 5e-1\r\n- '4'\r\npoint_map: "
            "Yes\r\nscale:\r\n  intensity: 1/4\r\n",
+           "# mine\rvoxel_size: [0.5, 0.5, 4]\rpoint_map: true\rscale: {intensity: 0.25}\r",
            "voxel_size: 0.5, 0.5, 4.\npoint_map: on\nscale: intensity=1/4\n",
            R"({"voxel_size": [0.5, 0.5, 4.0], "point_map": true, "scale": {"intensity": 0.25}})",
        }) {
@@ -50,6 +51,7 @@ TEST(SpecFile, NamesItsMistakes) {
            {"preset: kitti\nrange: [1, 2", "not valid YAML"},
            {"preset: kitti\n```\n", "line 2 is not valid YAML (unknown token): '```'"},
            {"preset: kitti\n---\nmax_points: 3", "two YAML documents"},
+           {"preset:\xc2\xa0kitti\nmax_points: 3", "no-break space"},
            {"max_pionts: 3", "max_points"},
            {"max_points:", "max_points has no value"},
            {"max_points: [3]", "max_points must be a single value"},
@@ -168,6 +170,8 @@ TEST_F(OpenPcdet, NamesWhatItDoesNotKnow) {
 TEST_F(OpenPcdet, RefusesWhatItCannotReproduce) {
   EXPECT_THAT(refusal([&] { load("{NAME: ImageVFE}"); }),
               AllOf(HasSubstr("model.yaml: "), HasSubstr("ImageVFE"), HasSubstr("PillarVFE")));
+  EXPECT_THAT(refusal([&] { load("{NAME: PillarVFE, USE_ABSLOTE_XYZ: }"); }),
+              HasSubstr("true or false"));
   EXPECT_THAT(refusal([&] { load("null"); }), HasSubstr("no VFE"));
   EXPECT_THAT(refusal([&] { load("{NAME: MeanVFE}", "_BASE_CONFIG_: cfgs/gone.yaml"); }),
               HasSubstr("cfgs/gone.yaml"));

@@ -67,6 +67,12 @@ def test_trained_encoders(data, device, row):
     assert out.features.shape == (int(row["pillars"]), 64)
     assert hashlib.sha256(out.features.tobytes()).hexdigest()[:16] == row["features"]
 
+
+@pytest.mark.parametrize("row", GOLDEN, ids=lambda row: row["preset"])
+def test_beside_onnx_runtime(data, row):
+    spec = Spec(row["preset"], channels=row["channels"])
+    points = pillarize.read_scan(data / row["file"], spec)
+    out = Voxelizer(spec, encoder=data / row["encoder"])(points)
     model = onnx.load(data / row["encoder"])
     rows = model.graph.input[0].type.tensor_type.shape.dim[-3].dim_value
     voxels = Voxelizer(spec, max_pillars=rows, fixed_shape=True)(points).voxels
@@ -106,6 +112,7 @@ def test_a_whole_network_with_external_data(tmp_path):
         ({"activation": "LeakyRelu"}, "LeakyRelu_5"),
         ({"activation": "Identity"}, "Concat_8"),
         ({"pooling": "ReduceMean"}, "ReduceMean_6"),
+        ({"after": lambda g, x: g.Tile(x, [1, 2])}, "Tile_16"),
         ({"after": lambda g, x: g.Sigmoid(x)}, "Sigmoid_16"),
         ({"after": lambda g, x: g.Mul(x, np.float32(2))}, "Mul_16"),
         ({"after": lambda g, x: g.MatMul(x, np.eye(8, dtype=np.float32))}, "MatMul_16"),

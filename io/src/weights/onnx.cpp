@@ -198,9 +198,7 @@ class Follower {
     } else if (op == "Slice") {
       keep_first_channels(node, value);
     } else if (op == "Expand" || op == "Tile") {
-      // The Concat and the matrix that must follow leave the copies only one possible shape.
-      require(value.kind == pooled || value.kind == repeated, "it copies the points");
-      value.kind = repeated;
+      repeat(node, value);
     } else if (op == "Cast") {
       using Tensor = onnx::TensorProto;
       const std::int64_t to = integer(node, "to", 0);
@@ -210,6 +208,23 @@ class Follower {
       return op == "Identity";
     }
     return true;
+  }
+
+  /// The Concat and the matrix that follow leave the copies one possible shape, so counts that
+  /// cannot be worked out need not be.
+  void repeat(const NodeProto& node, Value& value) {
+    require(value.kind == pooled || value.kind == repeated, "it copies the points");
+    value.kind = repeated;
+    Integers counts;
+    try {
+      if (node.op_type() == "Tile") counts = constants_.integers(node, "repeats", 1);
+    } catch (const InvalidArgument&) {
+      return;
+    }
+    for (std::size_t i = 0; i < std::min(counts.size(), value.axes.size()); ++i) {
+      require(counts[i] == 1 || value.axes[i].empty(), "it copies pillars or channels");
+      require(counts[i] == 1 || counts[i] == points_->length, "it is not one copy for each point");
+    }
   }
 
   void follow_reshape(const NodeProto& node, Value& value) try {

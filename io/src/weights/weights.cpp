@@ -13,11 +13,12 @@ std::size_t checked_size(std::span<const std::int64_t> shape) {
   constexpr std::size_t max_rank = 8;
   std::int64_t size = 1;
   for (const std::int64_t length : shape) {
-    if (shape.size() > max_rank || length < 0 || length > largest || (size *= length) > largest) {
+    if (shape.size() > max_rank || length < 0 || length > largest || size * length > largest) {
       throw InvalidArgument("an array of shape " + quote(join(shape)) +
                             " does not fit an encoder, whose widths are at most " +
                             to_text(limits::encoder_width));
     }
+    size *= length;
   }
   return size;
 }
