@@ -151,11 +151,15 @@ PILLARIZE_PORTABLE float portable_tanh(float x) {
   const double s = y * y;
   double p = y * (((s + 378) * s + 17325) * s + 135135);
   double q = ((28 * s + 3150) * s + 62370) * s + 135135;
-  for (int i = 0; i < 3; ++i) {
+  const auto double_it = [&] {
     const double twice = 2 * p * q;
     q = p * p + q * q;
     p = twice;
-  }
+  };
+  // Not a loop, which would keep GCC from vectorising the caller's.
+  double_it();
+  double_it();
+  double_it();
   return static_cast<float>(p / q);
 }
 

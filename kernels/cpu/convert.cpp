@@ -41,12 +41,21 @@ HWY_INLINE void read_column(const Stretch& of, const FieldSource& field, Real* _
 
 HWY_FLATTEN void convert_field(const Stretch& of, const FieldSource& field, float time_lag,
                                float* to) {
-  with_known<Mode::copy, Mode::scale, Mode::tanh>(field.mode, [&](auto mode) {
+  with_known<Mode::copy, Mode::scale>(field.mode, [&](auto mode) {
     read_column(of, field, to, of.pitch, [=](const std::byte* point, FieldSource known) {
       known.mode = mode;
       return read_field(point, known, time_lag, false);
     });
   });
+}
+
+/// tanh has a loop of its own, over values side by side, as only that is vectorised.
+void convert_tanh(const Stretch of, FieldSource field, float* to) {
+  std::array<float, chunk_points> values;
+  field.mode = Mode::scale;
+  convert_field({of.points, of.step, of.count, nullptr, 1}, field, 0, values.data());
+  for (std::size_t i = 0; i < of.count; ++i) values[i] = portable_tanh(values[i]);
+  for (std::size_t i = 0; i < of.count; ++i) to[i * of.pitch] = values[i];
 }
 
 /// Writes four floats of each row. `read(i)` gives a point's x, y and z, and the fourth float.
@@ -109,7 +118,11 @@ std::uint32_t convert_stretch(const Stretch of, const Reader& reader, std::uint3
     done = 3;
   }
   for (std::uint32_t f = done; f < fields; ++f) {
-    convert_field(of, reader.field_source(f), source.time_lag, of.rows + f);
+    if (const FieldSource& field = reader.field_source(f); field.mode == Mode::tanh) {
+      convert_tanh(of, field, of.rows + f);
+    } else {
+      convert_field(of, field, source.time_lag, of.rows + f);
+    }
   }
   return close_points;
 }

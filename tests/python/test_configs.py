@@ -294,8 +294,6 @@ def test_the_command_and_a_servers_model_follow_the_config(server_program, tmp_p
     # Wide records, of which the client sends only the fields in use.
     wide = np.rec.fromarrays([*TIMED.T, *TIMED.T], names="x,y,z,rcs,time,a,b,c,d,e")
     with server(server_program, *flags) as (address,):
-        client = pillarize.Client(
-            address, pillarize.Client(address, "kitti").describe().models["radar"]
-        )
+        client = pillarize.Client(address, model="radar")
         for points in (TIMED, wide):
             assert np.array_equal(client(points).voxels, expected)
