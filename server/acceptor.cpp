@@ -1,11 +1,9 @@
 #include "server/acceptor.hpp"
 
-#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include <utility>
@@ -21,15 +19,6 @@ using namespace std::chrono_literals;
 ino_t inode_of(int fd) {
   struct stat status{};
   return ::fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
-}
-
-/// Closing a TCP connection can lose these. A Unix socket's peer can read on after its end.
-bool has_unsent_bytes(int socket) {
-  tcp_info state{};
-  socklen_t size = sizeof(state);
-  int bytes = 0;
-  return ::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &state, &size) == 0 &&
-         state.tcpi_state == TCP_ESTABLISHED && ::ioctl(socket, TIOCOUTQ, &bytes) == 0 && bytes > 0;
 }
 
 void tune_tcp(int socket, const Limits& limits) {
@@ -51,24 +40,7 @@ Acceptor::Acceptor(Engine& engine, std::vector<Listener> listeners, Handler hand
   thread_ = std::jthread([this] { run(); });
 }
 
-Acceptor::~Acceptor() { stop(); }
-
-void Acceptor::stop() {
-  ::eventfd_write(stop_.get(), 1);
-  thread_ = {};
-  listeners_.clear();
-}
-
-void Acceptor::disconnect(Clock::time_point deadline) {
-  for (const auto& [fd, inode] : connections_) {
-    // gRPC may close its descriptor at any moment, and the number then be used again.
-    const transport::Descriptor socket(::fcntl(fd, F_DUPFD_CLOEXEC, 0));
-    if (inode_of(socket.get()) != inode) continue;
-    while (has_unsent_bytes(socket.get()) && Clock::now() < deadline)
-      std::this_thread::sleep_for(5ms);
-    ::shutdown(socket.get(), SHUT_RDWR);
-  }
-}
+Acceptor::~Acceptor() { ::eventfd_write(stop_.get(), 1); }
 
 void Acceptor::run() {
   std::vector<pollfd> entries;

@@ -12,7 +12,8 @@
 
 namespace pillarize::server {
 
-/// Accepts connections, up to their limit, on a thread of its own.
+/// Accepts connections, up to their limit, on a thread of its own. Dropping it closes the
+/// listeners.
 class Acceptor {
  public:
   /// Takes a non-blocking socket, and closes it when the connection ends. What it throws is logged.
@@ -20,13 +21,6 @@ class Acceptor {
 
   Acceptor(Engine& engine, std::vector<Listener> listeners, Handler handler);
   ~Acceptor();
-
-  /// Closes the listeners.
-  void stop();
-
-  /// After stop(), ends every connection that is still open, once the kernel has sent what was
-  /// written to it, or at the deadline.
-  void disconnect(Clock::time_point deadline);
 
  private:
   void run();

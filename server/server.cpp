@@ -1,5 +1,6 @@
 #include "server/server.hpp"
 
+#include <grpc/grpc.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
@@ -9,7 +10,6 @@
 
 #include <algorithm>
 #include <array>
-#include <future>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -89,7 +89,7 @@ class Server::State {
 
   ~State() {
     server_->GetHealthCheckService()->Shutdown();
-    acceptor_->stop();
+    acceptor_.reset();
     engine_.close();
     const auto deadline = Clock::now() + engine_.config().drain_timeout;
     while (engine_.load().requests > 0 && Clock::now() < deadline) std::this_thread::sleep_for(5ms);
@@ -97,11 +97,7 @@ class Server::State {
       log::warn("cancelling " + std::to_string(left) + " requests at the drain timeout");
     }
     // Idle streams and health watches never end by themselves.
-    const auto stopped = std::async(std::launch::async, [this] {
-      server_->Shutdown(std::chrono::system_clock::now() + 250ms);
-    });
-    // gRPC would wait up to 20 s for each client to answer its goodbye, which an idle one may not.
-    if (stopped.wait_for(500ms) == std::future_status::timeout) acceptor_->disconnect(deadline);
+    server_->Shutdown(std::chrono::system_clock::now() + 250ms);
   }
 
   [[nodiscard]] const std::vector<std::string>& addresses() const { return addresses_; }
@@ -110,6 +106,9 @@ class Server::State {
 
  private:
   void start_grpc() {
+    // gRPC is never shut down. That would wait for a 10 s poll, which any large reply can start.
+    static std::once_flag started;
+    std::call_once(started, grpc_init);
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;

@@ -171,6 +171,12 @@ void time_sensor(const Path& path, int neighbours) {
   std::fflush(stdout);
 }
 
+/// Whether a list of the starts of names is empty, or has this name's.
+bool has(const std::string& name, const std::string& starts) {
+  const auto matches = [&](std::string_view start) { return name.starts_with(start); };
+  return starts.empty() || std::ranges::any_of(split(starts), matches);
+}
+
 void run(const std::string& device_name, const std::string& word, const std::string& path_word) {
   const std::string stem =
       std::filesystem::temp_directory_path() / ("pillarize-speed-" + std::to_string(::getpid()));
@@ -184,7 +190,8 @@ void run(const std::string& device_name, const std::string& word, const std::str
                           {"1,000 points", raw, 1000},
                           {"2M points", raw, 2'000'000},
                           {"100 ms apart", raw, 0, 100ms}};
-  if (const char* data = std::getenv("PILLARIZE_TEST_DATA")) {
+  const char* data = std::getenv("PILLARIZE_TEST_DATA");
+  if (data != nullptr && (has("features", word) || has("float16 canvas", word))) {
     const std::string weights = std::string(data) + "/models/pfn_pointpillars_kitti.onnx";
     std::ofstream(stem + ".yaml") << io::to_yaml(encoded);
     command.insert(command.end(),
@@ -207,10 +214,6 @@ void run(const std::string& device_name, const std::string& word, const std::str
         {"GPU result, points in place", shared.address, {}, true, Path::Points::in_place});
     paths.push_back({"GPU points and result", shared.address, {}, true, Path::Points::gpu});
   }
-  const auto has = [](const std::string& name, const std::string& words) {
-    return words.empty() ||
-           std::ranges::any_of(split(words), [&](auto part) { return name.starts_with(part); });
-  };
   std::erase_if(paths, [&](const Path& path) { return !has(path.name, path_word); });
 
   std::cout << "Server on " << describe_server(tcp.address).device << ", "

@@ -165,7 +165,7 @@ def test_a_slow_reader_on_a_unix_socket_uses_only_its_own_share(start, local, ge
 
 
 def test_idle_clients_give_way_to_another(start, local):
-    start(local, "--max-shared-bytes=64MiB", "--max-client-shared-bytes=16MiB")
+    start(local, "--max-shared-bytes=56MiB", "--max-client-shared-bytes=16MiB")
     idle = [Client(local, "kitti") for _ in range(4)]
     held = [client(SCAN) for client in idle for _ in range(12)]
     assert held[-1].transport == "compact"
@@ -173,7 +173,7 @@ def test_idle_clients_give_way_to_another(start, local):
     del held
 
     fifth = Client(local, "kitti")
-    eventually(lambda: all(r.transport == "shared_memory" for r in [fifth(SCAN), fifth(SCAN)]))
+    eventually(lambda: {r.transport for r in [fifth(SCAN) for _ in range(4)]} == {"shared_memory"})
     assert is_right(kept)
     for client in idle:
         reply = client(SCAN)
@@ -208,17 +208,17 @@ for _ in range(3):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
-def test_a_stop_does_not_wait_for_a_client_that_says_nothing(start, local, number):
-    server = start(local)
-    with socket.socket(socket.AF_UNIX) as idle:
-        idle.connect(local.removeprefix("unix:"))
-        empty_settings = b"\0\0\0\4\0\0\0\0\0"
-        idle.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + empty_settings)
-        assert idle.recv(9)
-        server.send_signal(number)
-        # gRPC alone would wait 20 s for the client to answer its ping.
-        assert server.wait(timeout=8) == 0
-    assert not os.path.exists(local.removeprefix("unix:"))
+def test_a_stop_after_a_large_reply_is_prompt_and_clean(start, local, generated, number):
+    pb, stubs = generated
+    request = pb.VoxelizeRequest(spec=pb.Spec(preset="kitti", fixed_shape=True), points=[b""])
+    for _ in range(5):
+        server = start(local)
+        with grpc.insecure_channel(local, UNLIMITED) as channel:
+            stubs.VoxelizerStub(channel).Voxelize(request)
+            server.send_signal(number)
+            # Shutting gRPC down often takes 10 s after such a reply.
+            assert server.wait(timeout=7) == 0
+        assert not os.path.exists(local.removeprefix("unix:"))
 
 
 def test_under_nohup_a_hangup_is_ignored(start):
