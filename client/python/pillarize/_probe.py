@@ -124,6 +124,7 @@ def _inputs(module: Any, names: list[str], spec: Spec, points: Any) -> dict[str,
         features, coords = tensor(points[inside]), tensor(raw.coords[raw.point_to_pillar[inside]])
     batch = {
         "voxels": voxels,
+        "voxel_features": voxels,
         "voxel_num_points": counts,
         "voxel_coords": coords,
         "points": [tensor(points)] if type(module).__name__ == "DynamicPillarVFE3D" else numbered,
