@@ -21,7 +21,7 @@ class ListedHostVerifier : public tls_api::ExternalCertificateVerifier {
 
   bool Verify(tls_api::TlsCustomVerificationCheckRequest* request,
               std::function<void(grpc::Status)> /*later*/, grpc::Status* status) override {
-    const auto is_listed = [&](grpc::string_ref name) {
+    const auto is_listed = [&](const grpc::string_ref& name) {
       return std::ranges::count(hosts_, std::string_view(name.data(), name.size())) > 0;
     };
     *status = std::ranges::any_of(request->ip_names(), is_listed)

@@ -253,12 +253,22 @@ class Client:
 
     def _send(self, request: _Request, stop: _native.Stop | None = None) -> _Wait:
         """Sends a call, and returns once the points are free to change."""
-        if request.gpu not in self._shares:
+        on_gpu = self._shares.get(request.gpu)
+        if on_gpu is None:
             reply = self._call(request, stop)
             return lambda: reply
-        options = request.options(self._shares[request.gpu], stop)
+        options = request.options(on_gpu, stop)
         pending = request.client.submit(request.frames, options)
-        return lambda: self._reply(pending.get(request.framework.handover), request)
+
+        def wait() -> Reply:
+            try:
+                return self._reply(pending.get(request.framework.handover), request)
+            except DeviceUnavailable:
+                # The server has moved to another device, so the next call tries afresh.
+                self._shares = {None: False}
+                raise
+
+        return wait
 
     def _reply(self, native: Any, request: _Request) -> Reply:
         result, transport, timings = native
