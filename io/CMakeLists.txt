@@ -8,12 +8,15 @@ find_path(FAST_FLOAT_INCLUDE_DIR fast_float/fast_float.h REQUIRED)
 
 pillarize_library(io
   src/autoware.cpp
+  src/clouds/array.cpp
   src/clouds/bin.cpp
   src/clouds/formats.cpp
   src/clouds/lines.cpp
   src/clouds/pcd.cpp
   src/clouds/ply.cpp
   src/clouds/records.cpp
+  src/clouds/table.cpp
+  src/clouds/table_header.cpp
   src/clouds/width.cpp
   src/config.cpp
   src/file.cpp

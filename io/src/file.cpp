@@ -67,6 +67,14 @@ void reserve(const File& file, std::span<const std::span<const std::byte>> parts
   ::fallocate(file.descriptor(), 0, 0, size);
 }
 
+/// A name too long to be added to is replaced by its checksum.
+std::filesystem::path partial_name(const std::filesystem::path& path) {
+  constexpr std::size_t longest = 200;
+  std::string name = path.filename();
+  if (name.size() > longest) name = std::to_string(checksum(std::as_bytes(std::span(name))));
+  return path.parent_path() / ("." + name + ".partial");
+}
+
 void write_all(const File& file, std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
     bytes = bytes.subspan(
@@ -111,7 +119,7 @@ Bytes read_file(const std::filesystem::path& path, const Allocator& allocator,
 
 void write_file(const std::filesystem::path& path,
                 std::span<const std::span<const std::byte>> parts) {
-  const auto partial = path.parent_path() / ("." + path.filename().string() + ".partial");
+  const auto partial = partial_name(path);
   try {
     if (path.has_parent_path()) std::filesystem::create_directories(path.parent_path());
     const File file = claim(partial);

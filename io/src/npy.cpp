@@ -36,41 +36,23 @@ struct Header {
 
 /// The header, a Python dict, from the start of one key's value.
 std::string_view value_of(std::string_view dict, std::string_view key) {
-  const std::size_t colon = dict.find(':', dict.find(key));
+  // The fields of a structured type come first, and may be named as a later key is.
+  const std::size_t colon = dict.find(':', key == "descr" ? dict.find(key) : dict.rfind(key));
   const std::size_t start = dict.find_first_not_of(": ", colon);
   if (start == std::string_view::npos) damaged(key);
   return dict.substr(start);
 }
 
-Shape parse_shape(std::string_view value) {
-  const std::size_t end = value.find(')');
-  if (!value.starts_with('(') || end == std::string_view::npos) damaged("shape");
-  Shape shape;
-  // Python 2 wrote an L after long integers.
-  for (std::size_t at = 1; (at = value.find_first_not_of(", L", at)) < end;) {
-    const std::size_t stop = value.find_first_of(", L)", at);
-    const auto extent = to_number<std::int64_t>(value.substr(at, stop - at));
-    if (!extent || *extent < 0 || shape.size() == max_dimensions) damaged("shape");
-    shape.push_back(*extent);
-    at = stop;
-  }
-  return shape;
-}
-
-Header parse_header(std::string_view dict) {
-  const std::string_view descr = value_of(dict, "descr");
+Header parse_header(const NpyParts& parts) {
+  const std::string_view descr = parts.type;
   if (descr.starts_with('[')) {
-    throw NotNumeric("it holds a structured array; save the fields as the columns of a plain one");
+    throw NotNumeric("it holds a structured array");
   }
   const std::size_t end = descr.find(descr.front(), 1);
   if (end == std::string_view::npos || end < 3) damaged("descr");
   const std::string_view code = descr.substr(2, end - 2);
-  const std::string_view order = value_of(dict, "fortran_order");
-  if (!order.starts_with("True") && !order.starts_with("False")) damaged("fortran_order");
-
-  Header header{.big_endian = descr[1] == '>',
-                .fortran_order = order.starts_with("True"),
-                .shape = parse_shape(value_of(dict, "shape"))};
+  Header header{
+      .big_endian = descr[1] == '>', .fortran_order = parts.fortran_order, .shape = parts.shape};
   if (code.starts_with('S') && header.shape.empty()) {
     const auto length = to_number<std::uint32_t>(code.substr(1));
     if (!length) damaged("descr");
@@ -132,6 +114,21 @@ Bytes plain_elements(const Header& header, Bytes elements) {
 
 }  // namespace
 
+Shape parse_shape(std::string_view text) {
+  const std::size_t end = text.find(')');
+  if (!text.starts_with('(') || end == std::string_view::npos) damaged("shape");
+  Shape shape;
+  // Python 2 wrote an L after long integers.
+  for (std::size_t at = 1; (at = text.find_first_not_of(", L", at)) < end;) {
+    const std::size_t stop = text.find_first_of(", L)", at);
+    const auto extent = to_number<std::int64_t>(text.substr(at, stop - at));
+    if (!extent || *extent < 0 || shape.size() == max_dimensions) damaged("shape");
+    shape.push_back(*extent);
+    at = stop;
+  }
+  return shape;
+}
+
 std::string npy_type(ScalarType type) {
   return (size_of(type) == 1 ? "|" : "<") + to_text(type_codes[static_cast<int>(type) - 1]);
 }
@@ -150,7 +147,7 @@ std::string npy_header(std::string_view type, std::span<const std::int64_t> shap
          static_cast<char>(dict.size() >> 8U) + dict;
 }
 
-Tensor parse_npy(const Bytes& file) {
+NpyParts split_npy(const Bytes& file) {
   const std::string_view text = file.text();
   if (!text.starts_with(magic)) throw InvalidArgument("it does not start as an .npy file does");
   const std::size_t length_at = magic.size() + 2;
@@ -159,8 +156,17 @@ Tensor parse_npy(const Bytes& file) {
   if (text.size() >= dict_at) std::memcpy(&length, &text[length_at], dict_at - length_at);
   if (text.size() < dict_at + length) throw InvalidArgument("it is cut short inside its header");
 
-  Header header = parse_header(text.substr(dict_at, length));
-  const auto rest = file.data.subspan(dict_at + length);
+  const std::string_view dict = text.substr(dict_at, length);
+  const std::string_view order = value_of(dict, "fortran_order");
+  if (!order.starts_with("True") && !order.starts_with("False")) damaged("fortran_order");
+  return {value_of(dict, "descr"), order.starts_with("True"), parse_shape(value_of(dict, "shape")),
+          file.data.subspan(dict_at + length)};
+}
+
+Tensor parse_npy(const Bytes& file) {
+  const NpyParts parts = split_npy(file);
+  Header header = parse_header(parts);
+  const auto rest = parts.elements;
   Bytes elements =
       plain_elements(header, {rest.first(byte_count(header, rest.size())), file.owner});
   return {.data = elements.data.data(),

@@ -5,8 +5,10 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "pillarize/error.hpp"
+#include "pillarize/io/file.hpp"
 #include "pillarize/scalar.hpp"
 
 namespace pillarize::io {
@@ -16,6 +18,20 @@ class NotNumeric : public InvalidArgument {
  public:
   using InvalidArgument::InvalidArgument;
 };
+
+/// An .npy taken apart.
+struct NpyParts {
+  /// The header from the start of its `descr`: a code in quotes, or a list of fields.
+  std::string_view type;
+  bool fortran_order;
+  std::vector<std::int64_t> shape;
+  std::span<std::byte> elements;
+};
+
+/// Both throw InvalidArgument.
+NpyParts split_npy(const Bytes& file);
+/// The tuple at the start of `text`.
+std::vector<std::int64_t> parse_shape(std::string_view text);
 
 /// NumPy's code for a type, such as "<f4".
 std::string npy_type(ScalarType type);

@@ -29,4 +29,9 @@ Cloud Cloud::packed(std::span<const std::byte> bytes, ScalarType type,
   return cloud;
 }
 
+void Cloud::move_origin(const std::array<double, 3>& origin) {
+  if (!transform) transform = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0};
+  for (std::size_t axis = 0; axis < 3; ++axis) (*transform)[4 * axis + 3] -= origin[axis];
+}
+
 }  // namespace pillarize

@@ -34,7 +34,13 @@ std::vector<std::size_t> unnamed_widths(const ResolvedSpec& spec) {
   return widths;
 }
 
-std::span<const std::string> unnamed_columns(const ResolvedSpec& spec, std::size_t count) {
+std::span<const std::string> unnamed_columns(const ResolvedSpec& spec, std::size_t count,
+                                             std::size_t rows) {
+  const std::size_t widest = std::max(spec.fields.size(), spec.default_columns.size());
+  if (rows >= 3 && count > widest && count > rows && (rows <= widest || count > 32)) {
+    refuse("there are ", rows, " rows of ", count,
+           " columns, so they look transposed: each point must be a row");
+  }
   if (const auto& stated = spec.default_columns; !stated.empty()) {
     if (count == stated.size()) return stated;
     if (count != spec.fields.size()) {
@@ -59,13 +65,26 @@ std::optional<Field> find_field(const ResolvedSpec& spec, std::span<const Field>
                                 std::string_view name) {
   if (auto exact = only_field(fields, name, [&](auto& own) { return own == name; })) return exact;
   const std::string_view other = name == "time_lag" ? std::string_view(spec.time_field) : name;
-  return only_field(fields, name, [&](std::string_view own) {
+  auto found = only_field(fields, name, [&](std::string_view own) {
     constexpr std::string_view prefix = "scalar_";
     const bool prefixed = equal_in_any_case(own.substr(0, prefix.size()), prefix);
     const std::string_view bare = own.substr(prefixed ? prefix.size() : 0);
     return (equal_in_any_case(bare, name) || equal_in_any_case(bare, other)) &&
            std::ranges::count(spec.fields, own) == 0;
   });
+  const auto packed = std::ranges::find_if(fields, is_packed_colour);
+  if (found || packed == fields.end()) return found;
+  return only_field(colour_fields(*packed), name, [&](auto& own) { return own == name; });
+}
+
+bool is_packed_colour(const Field& field) {
+  return (field.name == "rgb" || field.name == "rgba") && size_of(field.type) == 4;
+}
+
+std::array<Field, 3> colour_fields(const Field& packed) {
+  return {{{"red", packed.offset + 2, ScalarType::uint8},
+           {"green", packed.offset + 1, ScalarType::uint8},
+           {"blue", packed.offset, ScalarType::uint8}}};
 }
 
 }  // namespace pillarize

@@ -41,6 +41,10 @@ std::size_t check_extent(const Cloud& cloud) {
     refuse(cloud.width, " x ", cloud.height, " points are more than the limit of ",
            limits::points_per_frame, " a frame");
   }
+  if (points == 0 && !cloud.data.empty()) {
+    refuse("the cloud has a width of ", cloud.width, " and a height of ", cloud.height, ", but ",
+           cloud.data.size(), " bytes; set both, or give a cloud without points no data");
+  }
   if (points == 0) return 0;
   if (cloud.point_step > std::numeric_limits<std::int32_t>::max()) {
     refuse("a point_step of ", cloud.point_step, " is too large");
@@ -127,7 +131,7 @@ std::uint32_t bind_fields(const ResolvedSpec& spec, const Cloud& cloud,
   if (cloud.fields.empty()) refuse("the cloud has no fields");
   const bool unnamed = std::ranges::all_of(cloud.fields, &std::string::empty, &Field::name);
   std::span<const std::string> names;
-  if (unnamed) names = unnamed_columns(spec, cloud.fields.size());
+  if (unnamed) names = unnamed_columns(spec, cloud.fields.size(), cloud.size());
   // Columns that are the spec's own fields, in order, need no search.
   const bool in_order = names.data() == spec.fields.data();
   std::vector<Field> renamed;
@@ -176,6 +180,22 @@ Matrix make_matrix(const ResolvedSpec& spec, const Cloud& cloud) {
   return matrix;
 }
 
+/// Far from zero, binary32 is coarser than a cell. Points that come in it lose nothing more here.
+void check_rounding(const ResolvedSpec& spec, const Cloud& cloud, const FieldSource* xyz) {
+  for (std::size_t axis = 0; axis < (spec.clip_z ? 3 : 2); ++axis) {
+    const bool exact = xyz[axis].type == ScalarType::float32 || size_of(xyz[axis].type) < 4;
+    if (exact && !cloud.transform) continue;
+    const auto far =
+        static_cast<float>(std::max(std::abs(spec.range[axis]), std::abs(spec.range[axis + 3])));
+    const float step = far - std::nextafter(far, 0.0F);
+    if (step <= spec.voxel_size[axis] / 8) continue;
+    refuse("the range reaches ", far, " in ", std::string(1, "xyz"[axis]),
+           ", where float32 would round these points to steps of ", step, ", for cells of ",
+           spec.voxel_size[axis], "; give a position near them as `origin` (--origin), ",
+           "and the range relative to it");
+  }
+}
+
 void add_cloud(Batch& batch, const ResolvedSpec& spec, const Cloud& cloud, Batch::Start& next) {
   // A default cloud, or a message that a driver never filled, is an empty cloud.
   if (cloud.fields.empty() && cloud.data.empty() && cloud.width == 0) return;
@@ -183,6 +203,7 @@ void add_cloud(Batch& batch, const ResolvedSpec& spec, const Cloud& cloud, Batch
   check_motion(cloud);
   const std::size_t extent = check_extent(cloud);
   const std::uint32_t first_field = bind_fields(spec, cloud, batch.fields);
+  check_rounding(spec, cloud, &batch.fields[first_field]);
   if (batch.sources.empty()) batch.device = cloud.device;
   if (cloud.size() == 0) return;
   if (cloud.device != *batch.device) {

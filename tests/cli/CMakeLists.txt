@@ -6,5 +6,5 @@ else()
   # Compiled all the same, so that it is linted and cannot fall behind.
   add_library(fuzz_files OBJECT fuzz/files.cpp)
 endif()
-target_link_libraries(fuzz_files PRIVATE pillarize::io)
+target_link_libraries(fuzz_files PRIVATE pillarize::weights)
 pillarize_target(fuzz_files)

@@ -9,11 +9,14 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import oracle
+from pillarize import InvalidArgument, Spec, Voxelizer, read_scan
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(os.environ.get("PILLARIZE_BIN", ROOT / "build" / "bin"))
+CASES = Path(__file__).parent / "cases"
 KITTI = oracle.PRESETS["kitti"]
 TENSORS = ("voxels", "coords", "num_points")
 
@@ -46,6 +49,48 @@ def refusal(*arguments, status=1):
     message = pillarize("voxelize", *arguments, "-o", "refused.npz", status=status).stderr
     assert set(Path().iterdir()) == before
     return message
+
+
+def _flags(keys):
+    def text(value):
+        if isinstance(value, dict):
+            return ",".join(f"{name}={number}" for name, number in value.items())
+        return value if isinstance(value, str) else ",".join(map(str, value))
+
+    given = {key.replace("_", "-"): value for key, value in keys.items() if value is not None}
+    return ["--preset=kitti", *(f"--{key}={text(value)}" for key, value in given.items())]
+
+
+def _in_python(path, columns, origin=None, **keys):
+    spec = Spec("kitti", **keys)
+    options = {} if origin is None else {"origin": origin}
+    return Voxelizer(spec, device="cpu")(read_scan(path, spec, columns=columns, **options))
+
+
+def kept_points(path, columns=None, **keys):
+    """The points that both the command and Python keep of a file, pillar after pillar."""
+    out = voxelize(path, *_flags({"columns": columns, **keys}))
+    assert_same_bytes(_in_python(path, columns, **keys).voxels, out["voxels"])
+    return out["voxels"][np.arange(32) < out["num_points"][:, None]].tolist()
+
+
+def refused_by_both(path, columns=None, **keys):
+    """The message with which both the command and Python refuse a file."""
+    message = refusal(path, *_flags({"columns": columns, **keys}))
+    with pytest.raises(InvalidArgument) as raised:
+        _in_python(path, columns, **keys)
+    assert str(raised.value) in message
+    return message
+
+
+def checksums(folder):
+    """Of each file but the folder's record."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {
+        str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).digest()
+        for path in files
+        if path.name != ".pillarize"
+    }
 
 
 def write(name, content):

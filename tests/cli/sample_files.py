@@ -180,12 +180,22 @@ def samples():
         "pcd": {f"{e}.pcd": pcd(padded, e) for e in ("ascii", "binary", "binary_compressed")},
         "ply": {
             "text.ply": ply(records(points, mixed), "ascii", camera, faces),
+            "lists.ply": ply(records(points[:1], mixed)).replace(
+                b"short ring", b"list char uchar _"
+            )
+            + bytes(6),
             "little.ply": ply(records(points, mixed), after=faces),
             "big.ply": ply(records(points), "binary_big_endian", (camera[0], b"7")),
         },
         "npy": {
             "plain.npy": saved(np.save, points),
             "organized.npy": saved(np.save, np.asfortranarray(points.reshape(2, 3, 4), ">f8")),
+            "structured.npy": saved(np.save, padded.astype(padded.dtype.newbyteorder(">"))),
+        },
+        "csv": {
+            "plain.csv": saved(np.savetxt, points),
+            "sheet.csv": b'Scan 1\r\n;X (mm);Y;Z;note;"i"\r\n;5,25;1;0;"a;b";7\r\n;;;;;\r\n',
+            "viewer.csv": b"//X,Y,Z,Scalar field\n2\n5.25,1,0,2\n# more\n9,-1,nan,3",
         },
         "npz": {
             "stored.npz": saved(np.savez, **result),

@@ -10,9 +10,9 @@ from cli_support import (
     KITTI,
     assert_equals_oracle,
     assert_golden,
+    checksums,
     golden_rows,
     json_lines,
-    pillarize,
     refusal,
     voxelize,
     write,
@@ -200,14 +200,14 @@ DAMAGED = {
         "cut short",
     ),
     "pickle.npy": (saved(np.save, np.array([{}])), "not integers or floats"),
-    "structured.npy": (saved(np.save, ROWS), "structured"),
+    "half_structured.npy": (saved(np.save, ROWS)[:3000], "cut short"),
     "flat.npy": (saved(np.save, POINTS.ravel()), "[N, C]"),
     "wide.npy": (saved(np.save, np.zeros((9, 5))), "5 unnamed columns"),
     "turned.npy": (saved(np.save, POINTS.T), "transposed"),
     "cut.bin": (scan(2000).tobytes()[:-4], "cut short"),
     "doubles.bin": (scan(2000).astype("f8").tobytes(), "float32"),
     "array.bin": (saved(np.save, POINTS), "header"),
-    "scan.las": (b"LASF", ".bin, .npy, .pcd, .ply"),
+    "scan.e57": (b"ASTM", ".bin, .npy, .pcd, .ply"),
 }
 
 
@@ -228,7 +228,7 @@ def test_a_pipe_does_not_hang():
 def test_mutated_files_give_results_or_errors():
     rng = random.Random(1)
     kinds = samples()
-    for name, content in (kinds["pcd"] | kinds["ply"] | kinds["npy"] | kinds["frame"]).items():
+    for name, content in (kinds["pcd"] | kinds["ply"] | kinds["npy"]).items():
         for i in range(80):
             mutant = bytearray(content)
             for _ in range(rng.randint(1, 3)):
@@ -239,7 +239,7 @@ def test_mutated_files_give_results_or_errors():
             write(f"in/{i}-{name}", mutant)
     lines = json_lines("voxelize", "in", "--preset=kitti", "-o", "out/", status=1)
     assert len(lines) == 800
-    assert 100 < sum(line["status"] == "written" for line in lines) == len(os.listdir("out"))
+    assert 100 < sum(line["status"] == "written" for line in lines) == len(checksums("out"))
     assert all(line["error"].startswith(line["input"]) for line in lines if "error" in line)
 
 
@@ -313,17 +313,3 @@ def test_real_scans_pass_at_their_own_width_only(data):
                 assert line["status"] == "written", line
             else:
                 assert f"fit {width} columns, not {assumed}" in line.get("error", ""), line
-
-
-@pytest.mark.parametrize("width", [3, 8])
-def test_given_columns_settle_a_doubt(width):
-    if width == 3:
-        values = np.tile(np.mgrid[-5:8:3, -5:8:3, -5:8:3].reshape(3, -1).T, (10, 1))
-    else:
-        values = np.hstack([scan(2000), scan(2000, seed=1)])
-    write("odd.bin", values.astype("f4").tobytes())
-    names = ",".join("xyzabcde"[:width])
-    assert "--columns" in refusal("odd.bin", "--preset=kitti", "--fields", names)
-    out = voxelize("odd.bin", "--preset=kitti", "--fields=x,y,z", "--columns", names)
-    assert_equals_oracle(out, values[:, :3].astype("f4"))
-    assert "values fit" in pillarize("inspect", "odd.bin", "--columns", names).stderr

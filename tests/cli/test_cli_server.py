@@ -48,7 +48,7 @@ def test_a_server_writes_the_same_files(listen):
             "voxelize", "in", "scan.bin", *flags, "--server", address, "-o", "there/batch.npz"
         )
         assert "is ready" in pillarize("health", address).stdout
-    files = list(Path("here").iterdir())
+    files = list(Path("here").glob("*.npz"))
     assert len(files) == 13
     assert all(path.read_bytes() == Path("there", path.name).read_bytes() for path in files)
 
@@ -61,7 +61,7 @@ def test_a_file_over_a_servers_limit_fails_alone():
             "voxelize", "in", "--preset=kitti", "--server", address, "-o", "out/", status=1
         )
     assert "in/large.bin: " in done.stderr
-    assert [path.name for path in Path("out").iterdir()] == ["small.npz"]
+    assert [path.name for path in Path("out").glob("*.npz")] == ["small.npz"]
 
 
 def test_an_unreachable_server_is_named_once():

@@ -240,6 +240,10 @@ TEST_P(Contract, BadCloudsAreNamedAndChangeNothing) {
     EXPECT_THAT([&] { call(frames); }, ThrowsMessage<InvalidArgument>(HasSubstr(cause)));
   };
   expect_refusal("frame 1, cloud 0: the buffer is too short", [](Cloud& c) { c.width = 101; });
+  expect_refusal("a width of 0", [](Cloud& c) {
+    c.width = 0;
+    c.data = c.data.first(20);
+  });
   expect_refusal("past the point_step", [](Cloud& c) { c.fields[3].offset = 13; });
   expect_refusal("row_step", [](Cloud& c) { c.row_step = 16; });
   expect_refusal("no field 'intensity' among 'x', 'y', 'z', 'ring'",

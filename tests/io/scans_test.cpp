@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <random>
 
 #include "pillarize/io/cloud_file.hpp"
@@ -49,15 +50,23 @@ std::vector<Row> interleaved(std::vector<Row> rows) {
   return rows;
 }
 
+std::string check(const std::vector<float>& values, std::size_t width) {
+  return refusal(
+      [&] { check_rows(std::as_bytes(std::span(values)), std::vector<std::string>(width)); });
+}
+
 TEST(Width, IsFoundInAnyOrderOfPoints) {
   for (unsigned seed = 0; seed < 12; ++seed) {
     const std::vector<Row> ordered = wide_scan(1000 + seed * seed * 100, seed);
     std::vector<Row> shuffled = ordered;
     std::shuffle(shuffled.begin(), shuffled.end(), std::mt19937(seed));
     for (std::size_t width = 3; width <= 8; ++width) {
-      EXPECT_EQ(detect_width(first_columns(ordered, width)), width) << seed;
-      EXPECT_EQ(detect_width(first_columns(shuffled, width)), width) << seed;
-      EXPECT_EQ(detect_width(first_columns(interleaved(ordered), width)), width) << seed;
+      for (const auto& rows : {ordered, shuffled, interleaved(ordered)}) {
+        const std::vector<float> values = first_columns(rows, width);
+        EXPECT_EQ(check(values, width), "accepted") << seed;
+        EXPECT_THAT(check(values, width == 4 ? 5 : 4), HasSubstr("fit " + std::to_string(width)))
+            << seed;
+      }
     }
   }
 }
@@ -66,9 +75,11 @@ TEST(Width, IsNotMadeUpWhereTheColumnsAreAlike) {
   std::vector<float> noise(4000);
   std::mt19937 random(1);
   std::ranges::generate(noise, [&] { return std::normal_distribution<float>(0, 20)(random); });
-  EXPECT_EQ(detect_width(noise), 0);
-  EXPECT_EQ(detect_width(std::vector<float>(4000, 0)), 0);
-  EXPECT_EQ(detect_width(std::vector<float>(4000, NAN)), 0);
+  EXPECT_EQ(check(noise, 4), "accepted");
+  EXPECT_EQ(check(std::vector<float>(4000, 0), 4), "accepted");
+  EXPECT_EQ(check(std::vector<float>(4000, NAN), 4), "accepted");
+  std::iota(noise.begin(), noise.end(), 0);
+  EXPECT_EQ(check(noise, 4), "accepted");
 }
 
 class BinFile : public test::Scratch {

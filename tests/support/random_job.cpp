@@ -177,7 +177,7 @@ Cloud draw_cloud(Dice& dice, const Spec& spec, std::size_t points) {
   const auto bytes = std::make_shared<std::vector<std::byte>>(shift + cloud.height * cloud.row_step,
                                                               std::byte{0xAB});
   draw_points(dice, spec, cloud, bytes->data() + shift);
-  cloud.data = std::span(*bytes).subspan(shift);
+  if (cloud.width > 0) cloud.data = std::span(*bytes).subspan(shift);
   cloud.owner = bytes;
   if (dice.one_in(3)) cloud.time_lag = dice.between(0, 0.5);
   if (dice.one_in(4)) {

@@ -21,7 +21,7 @@ class Cloud:
     """Points, with what they do not say about themselves.
 
     `points` is an [N, C] array, a structured array, a table or a PointCloud2 message. `columns`
-    names the columns of the first kind. `transform` takes the cloud's coordinates to the grid's: a
+    names its columns, over their own. `transform` takes the cloud's coordinates to the grid's: a
     3 x 4 or 4 x 4 matrix, or ROS's message. `time_lag` is the seconds by which the cloud is older
     than its frame. `origin`, a map position, is subtracted after the transform, in double.
     """
@@ -101,6 +101,8 @@ def _view(points: Any, columns: Sequence[str]) -> tuple[_native.Cloud, Framework
         cloud = points
         names = columns if cloud.columns is None else to_names(cloud.columns)
         view, framework = _view(cloud.points, names)
+        if cloud.columns is not None and names:
+            view.rename(names)
         view.place(transform_of(cloud), float(cloud.time_lag))
         return view, framework
     if is_table(points):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,9 +17,6 @@ from .clouds import Cloud
 from .errors import InvalidArgument
 from .result import Result, members
 from .spec import Spec, from_texts, to_names
-
-if TYPE_CHECKING:
-    pass
 
 Path = str | os.PathLike[str]
 
@@ -34,7 +31,7 @@ def read_scan(
 ) -> Cloud:
     """Reads a point cloud as the command does, or takes its `contents` if it has been read already.
 
-    Columns without names are `columns`, or nuScenes' for a .pcd.bin, or those that `spec` expects.
+    Its columns are `columns`, or its header's, or nuScenes' for a .pcd.bin, or those of `spec`.
     The cloud's `points` are an [N, C] array, or a structured one if its fields differ in type.
     It also reads .feather and .parquet, with the `tables` extra, and .las and .laz, with `las`.
     `origin` is the map position that becomes (0, 0, 0).

@@ -149,6 +149,8 @@ def from_texts(texts: Any, columns: Sequence[str] | None = None) -> Spec:
 
 
 def to_names(columns: Iterable[str] | None) -> tuple[str, ...]:
+    if isinstance(columns, (set, frozenset)):
+        raise InvalidArgument("columns is a set, which has no order: give a list")
     if isinstance(columns, str):
         return tuple(name.strip() for name in columns.split(","))
     return () if columns is None else tuple(columns)

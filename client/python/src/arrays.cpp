@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "pillarize/error.hpp"
+#include "pillarize/io/cloud_file.hpp"
 #include "pillarize/io/frame_file.hpp"
 #include "pillarize/ros.hpp"
 #include "pillarize/text.hpp"
@@ -260,6 +261,10 @@ void bind_arrays(nb::module_& module) {
       .value("unordered", Handover::unordered);
   nb::class_<Cloud>(module, "Cloud")
       .def_prop_ro("gpu", gpu_of<Cloud>)
+      .def("rename",
+           [](Cloud& self, const std::vector<std::string>& names) {
+             io::rename_fields(self.fields, names);
+           })
       .def("place", place, nb::arg("transform").none(), nb::arg("time_lag"));
   nb::class_<Tensor>(module, "Tensor")
       .def_prop_ro("gpu", gpu_of<Tensor>)

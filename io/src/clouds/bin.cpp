@@ -1,61 +1,99 @@
+#include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "pillarize/columns.hpp"
 #include "pillarize/text.hpp"
 #include "readers.hpp"
+#include "width.hpp"
 
 namespace pillarize::io {
 namespace {
 
 using Names = std::vector<std::string>;
 
-const std::string name_them = "name its columns with `columns` (--columns)";
+const std::string name_them = "; name its columns with `columns` (--columns)";
 
-std::span<const float> as_floats(std::span<const std::byte> bytes) {
-  return {reinterpret_cast<const float*>(bytes.data()), bytes.size() / sizeof(float)};
-}
+/// Fewer values than this show nothing for sure.
+constexpr std::size_t min_values = 200;
 
-/// Whether a fifth of the x values are too large or small for a length, as when text or doubles are
-/// read as floats. The largest floats pass, as some drivers mark a missing return with them.
-bool implausible(std::span<const float> values, std::size_t width) {
-  constexpr std::size_t samples = 500;
-  const std::size_t rows = values.size() / width;
-  if (rows < samples) return false;
-  std::size_t wild = 0;
+/// The share of one column's values that pass a test, from a sample.
+double share(Floats values, std::size_t width, std::size_t column, bool (*passes)(float)) {
+  constexpr std::size_t samples = 199;
+  double count = 0;
   for (std::size_t i = 0; i < samples; ++i) {
-    const float size = std::abs(values[i * rows / samples * width]);
-    if ((size > 1e12F && size < 1e37F) || (size > 0 && size < 1e-18F)) ++wild;
+    count += passes(values[i * (values.size() / width) / samples * width + column]) ? 1 : 0;
   }
-  return wild * 5 > samples;
+  return count / samples;
 }
 
-std::string dividing_widths(std::size_t bytes) {
-  Names widths;
-  for (std::size_t width = 3; width <= 8; ++width) {
-    if (bytes % (width * sizeof(float)) == 0) widths.push_back(to_text(width));
+/// The largest floats pass for lengths, as some drivers mark a missing return with them.
+bool is_no_length(float value) {
+  const float size = std::abs(value);
+  return (size > 1e12F && size < 1e37F) || (size > 0 && size < 1e-18F);
+}
+
+/// The low half of a float32 is noise, so it often lies outside the range of a scan's float16s.
+bool holds_halves(Floats values) {
+  const auto busy = [](float value) { return std::bit_cast<std::uint32_t>(value) % 256 != 0; };
+  const auto noise = [](float value) {
+    const std::uint32_t low = std::bit_cast<std::uint32_t>(value) & 0x7fffU;
+    return low != 0 && (low < 0x0800 || low > 0x6c00);
+  };
+  const auto odd = [](float v) { return v != 0 && !(std::abs(v) > 1e-4F && std::abs(v) < 1e4F); };
+  return share(values, 1, 0, noise) < 0.03 && share(values, 1, 0, busy) > 0.4 &&
+         share(values, 1, 0, odd) > 0.1;
+}
+
+/// Refuses values that no choice of columns would make into points.
+void check_encoding(Floats values, const Periods& periods, std::size_t width) {
+  const auto refuse = [](const std::string& finding) {
+    throw InvalidArgument("its values " + finding + ", and not rows of float32; convert them, or " +
+                          "describe them, as an .npy does");
+  };
+  if (holds_halves(values)) refuse("look like float16");
+  if (share(values, width, 0, is_no_length) > 0.2) {
+    refuse(share(values, 2, 1, is_no_length) < 0.02 ? "look like float64"
+                                                    : "look like text, integers or big-endian");
   }
-  return join(widths, " or ");
+  if (periods.transposed()) refuse("look transposed, with one column after another");
+}
+
+/// Which of the `allowed` widths the bytes have. Another one that they show is refused, unless
+/// there is a `warn`.
+std::size_t find_width(std::span<const std::byte> bytes, std::vector<std::size_t> allowed,
+                       const std::string& names, const Warn& warn = {}) {
+  const Floats values{bytes};
+  const std::string expected = to_text(allowed.front()) + " (" + names + ")";
+  const auto is_cut = [&](std::size_t width) { return bytes.size() % (width * 4) != 0; };
+  const Periods periods(values.size() < min_values ? Floats() : values);
+  const std::size_t shown = periods.width(allowed.front());
+  if (values.size() >= min_values) check_encoding(values, periods, shown > 0 ? shown : 4);
+  if (std::ranges::count(allowed, shown) > 0) {
+    allowed = {shown};
+  } else if (shown > 0) {
+    const std::string finding = "its values fit " + to_text(shown) + " columns, not " + expected;
+    if (!warn || is_cut(allowed.front())) throw InvalidArgument(finding + name_them);
+    warn(finding + "; it is read with the columns given");
+  }
+  std::erase_if(allowed, is_cut);
+  if (allowed.size() == 1) return allowed.front();
+  if (!allowed.empty()) {
+    throw InvalidArgument("it could have " + join(allowed, " or ") + " columns" + name_them);
+  }
+  for (std::size_t width = 3; shown == 0 && width <= 8; ++width) {
+    if (!is_cut(width)) allowed.push_back(width);
+  }
+  throw InvalidArgument(
+      "its " + to_text(bytes.size()) + " bytes are not whole points of " + expected +
+      " float32 columns: it is cut short" +
+      (allowed.empty() ? "" : ", or has " + join(allowed, " or ") + " columns" + name_them));
 }
 
 }  // namespace
 
 void check_rows(std::span<const std::byte> bytes, const Names& columns) {
-  const std::string stated = to_text(columns.size()) + " (" + join(columns, ",") + ")";
-  const bool divides = bytes.size() % (columns.size() * sizeof(float)) == 0;
-  const std::size_t shown = divides && columns.size() > 8 ? 0 : detect_width(as_floats(bytes));
-  if (implausible(as_floats(bytes), shown == 0 ? columns.size() : shown)) {
-    throw InvalidArgument(
-        "its values are not float32 coordinates; save points of another type as .npy");
-  }
-  if (shown != 0 && shown != columns.size()) {
-    throw InvalidArgument("its values fit " + to_text(shown) + " columns, not " + stated + "; " +
-                          name_them);
-  }
-  if (divides) return;
-  const std::string widths = shown == 0 ? dividing_widths(bytes.size()) : "";
-  throw InvalidArgument("its " + to_text(bytes.size()) + " bytes are not whole points of " +
-                        stated + " float32 columns: it is cut short" +
-                        (widths.empty() ? "" : ", or has " + widths + " columns; " + name_them));
+  if (!columns.empty()) find_width(bytes, {columns.size()}, join(columns, ","));
 }
 
 Cloud read_bin(const CloudFile& file) {
@@ -65,24 +103,16 @@ Cloud read_bin(const CloudFile& file) {
                             ", and a .bin has none; give it the suffix of its format");
     }
   }
-  const Names& given = file.given;
   const auto bytes = file.bytes.data;
-  std::size_t width = given.empty() ? unnamed_widths(file.spec).front() : given.size();
-  if (width == 0) {
-    width = detect_width(as_floats(bytes));
-    if (width == 0) width = 4;
-  } else if (given.empty()) {
-    const auto names = unnamed_columns(file.spec, width);
-    check_rows(bytes, {names.begin(), names.end()});
+  std::size_t width = 0;
+  if (!file.given.empty()) {
+    width = find_width(bytes, {file.given.size()}, join(file.given, ","), file.warn);
+  } else if (!file.spec.fields.empty()) {
+    const auto allowed = unnamed_widths(file.spec);
+    width = find_width(bytes, allowed, join(unnamed_columns(file.spec, allowed.front()), ","));
   } else {
-    try {
-      check_rows(bytes, given);
-    } catch (const InvalidArgument& doubt) {
-      if (bytes.size() % (width * sizeof(float)) != 0) throw;
-      const std::string_view finding = doubt.what();
-      file.warn("read with the columns given, though " +
-                std::string(finding.substr(0, finding.find(';'))));
-    }
+    const std::size_t shown = Periods({bytes}).width();
+    width = find_width(bytes, {shown > 0 ? shown : 4}, "unnamed");
   }
   Cloud cloud = Cloud::packed(bytes, ScalarType::float32, Names(width));
   cloud.owner = file.bytes.owner;

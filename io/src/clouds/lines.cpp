@@ -16,6 +16,26 @@ bool is_space(char letter) { return letter == ' ' || letter == '\t' || letter ==
 
 }  // namespace
 
+void split_cells(std::string_view line, char separator, Cells& cells) {
+  cells.clear();
+  const auto separates = [&](char c) { return separator == ' ' ? is_space(c) : c == separator; };
+  const auto is_margin = [&](char c) {
+    return is_space(c) && (separator == ' ' || c != separator);
+  };
+  for (const char* at = line.begin(); cells.size() < max_words; ++at) {
+    while (at != line.end() && is_margin(*at)) ++at;
+    const char* start = at;
+    for (bool quoted = false; at != line.end() && (quoted || !separates(*at)); ++at) {
+      if (*at == '"' && *start == '"') quoted = !quoted;
+    }
+    std::string_view cell(start, at);
+    while (!cell.empty() && is_space(cell.back())) cell.remove_suffix(1);
+    const bool in_quotes = cell.size() > 1 && cell.front() == '"' && cell.back() == '"';
+    cells.push_back(in_quotes ? trim(cell.substr(1, cell.size() - 2)) : cell);
+    if (at == line.end()) break;
+  }
+}
+
 Lines Lines::of_file(std::string_view bytes) {
   if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
     throw InvalidArgument("it is UTF-16 text; save it as ASCII or UTF-8");
@@ -36,6 +56,13 @@ std::string_view Lines::next_line() {
     while (!line.empty() && static_cast<unsigned char>(line.back()) <= ' ') line.remove_suffix(1);
   }
   return line;
+}
+
+std::string_view Lines::next_row() {
+  const std::string_view line = next_line();
+  if (line.empty()) return line;
+  const std::string_view rest(line.end(), rest_.data());
+  return {line.data(), line.size() + std::min(rest.find_first_not_of("\t "), rest.size())};
 }
 
 std::span<const std::string_view> Lines::next() {

@@ -28,6 +28,12 @@ std::optional<Number> parse_number(std::string_view word, char decimal_mark = '.
   }
 }
 
+using Cells = std::vector<std::string_view>;
+
+/// Takes a line apart into cells, without their quotes and the spaces around them. A space as the
+/// separator stands for any run of spaces and tabs.
+void split_cells(std::string_view line, char separator, Cells& cells);
+
 /// A count in a header. Throws InvalidArgument.
 std::size_t to_count(std::string_view word);
 
@@ -41,7 +47,9 @@ class Lines {
   /// The next line that is not blank, without the spaces and control characters at its end, such as
   /// the zeros or the Ctrl-Z after a last line. Empty at the end of the file.
   std::string_view next_line();
-  /// The words of that line, until the next call.
+  /// The same, with any tabs at its end, which separate empty cells.
+  std::string_view next_row();
+  /// The words of the next line, until the next call.
   std::span<const std::string_view> next();
   /// All that follows the last line read.
   [[nodiscard]] std::string_view rest() const { return rest_; }

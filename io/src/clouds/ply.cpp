@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "pillarize/error.hpp"
 #include "pillarize/ros.hpp"
@@ -27,7 +28,8 @@ ScalarType to_type(std::string_view word, const Lines& lines) {
 
 struct Element {
   Records content;
-  bool has_list = false;
+  /// The fields that hold a list's length. The field after each holds its items.
+  std::vector<std::size_t> lists{};
 };
 
 struct Header {
@@ -37,12 +39,48 @@ struct Header {
 };
 
 void add_property(Words words, const Lines& lines, Element& element) {
-  if (words[1] == "list") {
-    element.has_list = true;
-    return;
+  std::vector<StoredField>& fields = element.content.fields;
+  if (fields.size() >= max_stored_fields) lines.fail("has a property too many");
+  if (words[1] != "list" || words.size() < 4) {
+    return fields.push_back({join(words.subspan(2), "_"), to_type(words[1], lines)});
   }
-  if (element.content.fields.size() == max_stored_fields) lines.fail("has a property too many");
-  element.content.fields.push_back({join(words.subspan(2), "_"), to_type(words[1], lines)});
+  element.lists.push_back(fields.size());
+  fields.push_back({"", to_type(words[2], lines)});
+  fields.push_back({.name = "", .type = to_type(words[3], lines), .count = 0, .padding = true});
+}
+
+/// PCL writes a point's padding as a list. Each list is taken to be as long as in the first vertex.
+void measure_lists(Element& vertices, std::string_view format, std::string_view body) {
+  std::vector<StoredField>& fields = vertices.content.fields;
+  Lines lines(body);
+  const Words words = format == "ascii" ? lines.next() : Words();
+  std::size_t at = 0;
+  for (std::size_t i = 0; vertices.content.points > 0 && i < fields.size(); ++i) {
+    const bool length = std::ranges::binary_search(vertices.lists, i);
+    if (length && at < words.size()) fields[i + 1].count = to_count(words[at]);
+    if (length && format != "ascii" && at < body.size()) {
+      std::string bytes(body.substr(at, fields[i].bytes()));
+      if (format == "binary_big_endian") std::ranges::reverse(bytes);
+      std::memcpy(&fields[i + 1].count, bytes.data(), std::min<std::size_t>(bytes.size(), 4));
+    }
+    at += format == "ascii" ? fields[i].count : fields[i].bytes();
+  }
+}
+
+/// Drops the lists' lengths, which are the fields without a name, if they never change.
+Cloud without_lists(Cloud cloud) {
+  for (const Field& field : cloud.fields) {
+    const auto value = [&](std::size_t point) {
+      return cloud.data.subspan(point * cloud.point_step + field.offset, size_of(field.type));
+    };
+    for (std::size_t point = 1; field.name.empty() && point < cloud.size(); ++point) {
+      if (std::ranges::equal(value(point), value(0))) continue;
+      throw InvalidArgument("its vertices have lists of different lengths");
+    }
+  }
+  std::erase_if(cloud.fields, [](const Field& field) { return field.name.empty(); });
+  if (cloud.fields.empty()) throw InvalidArgument("its vertices have only lists");
+  return cloud;
 }
 
 Header read_header(Lines& lines) {
@@ -65,6 +103,7 @@ Header read_header(Lines& lines) {
         lines.fail("has the unknown format " + quote(words[1]));
     } else if (key == "element" && words.size() == 3) {
       past_vertices = has_vertices;
+      if (past_vertices && words[2] != "0") header.elements.back().content.last = false;
       if (past_vertices) continue;
       has_vertices = words[1] == "vertex";
       header.elements.push_back({{.points = to_count(words[2])}});
@@ -83,22 +122,24 @@ Cloud read_ply(const CloudFile& file) {
   Lines lines = Lines::of_file(file.bytes.text());
   Header header = read_header(lines);
   const bool text = header.format == "ascii";
-  if (header.elements.back().has_list) throw InvalidArgument("its vertices have a list property");
-  Records vertices = std::move(header.elements.back().content);
-  if (vertices.fields.empty()) throw InvalidArgument("its vertices have no properties");
+  Element vertices = std::move(header.elements.back());
+  const Records& records = vertices.content;
+  if (records.fields.empty()) throw InvalidArgument("its vertices have no properties");
   header.elements.pop_back();
 
   std::string_view body = lines.rest();
-  for (const auto& [before, has_list] : header.elements) {
+  for (const auto& [before, lists] : header.elements) {
     if (text) {
       for (std::size_t i = 0; i < before.points && !lines.rest().empty(); ++i) lines.next_line();
-    } else if (has_list && before.points > 0) {
+    } else if (!lists.empty() && before.points > 0) {
       throw InvalidArgument("it has lists, such as faces, before its vertices");
     } else {
       body.remove_prefix(std::min(body.size(), before.points * before.point_step()));
     }
   }
-  const Cloud cloud = text ? read_text(file, vertices, lines) : read_binary(file, vertices, body);
+  measure_lists(vertices, header.format, text ? lines.rest() : body);
+  const Cloud cloud =
+      without_lists(text ? read_text(file, records, lines) : read_binary(file, records, body));
   return header.format == "binary_big_endian" ? swap_bytes(cloud) : cloud;
 }
 

@@ -19,5 +19,10 @@ Cloud read_bin(const CloudFile& file);
 Cloud read_array(const CloudFile& file);
 Cloud read_pcd(const CloudFile& file);
 Cloud read_ply(const CloudFile& file);
+Cloud read_table(const CloudFile& file);
+
+/// Gives the fields the user's names, or the spec's if they have none. A second call changes
+/// nothing.
+void name_columns(std::vector<Field>& fields, const CloudFile& file, std::size_t rows);
 
 }  // namespace pillarize::io

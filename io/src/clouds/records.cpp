@@ -16,11 +16,6 @@ namespace {
 /// LZF's longest match is 264 bytes, and takes 3.
 constexpr std::size_t best_lzf_ratio = 88;
 
-[[noreturn]] void cut_short(std::size_t promised, std::size_t held, const char* what = "points") {
-  throw InvalidArgument("it is cut short: the header promises " + to_text(promised) + " " + what +
-                        ", and the file holds " + to_text(held));
-}
-
 Cloud to_cloud(const Records& records, const Bytes& points) {
   Cloud cloud{.data = points.data, .width = records.points, .owner = points.owner};
   for (const StoredField& field : records.fields) {
@@ -62,7 +57,46 @@ void store_value(const StoredField& field, std::string_view word, std::byte* to,
                                                          : "has a comma"));
 }
 
+/// Takes the count of the points that are there, over a smaller one in the header.
+void recount(const CloudFile& file, Records& records, std::size_t held) {
+  if (held == records.points) return;
+  file.warn("its header has " + to_text(records.points) + " points, and all " + to_text(held) +
+            " that it holds are read");
+  records.points = held;
+}
+
+/// The lines that start with a number, once those that are promised have been passed.
+std::size_t count_lines(Lines lines, std::size_t promised) {
+  std::size_t count = 0;
+  while (count < promised && !lines.next_line().empty()) ++count;
+  for (auto words = lines.next(); !words.empty(); words = lines.next()) {
+    if (!parse_number<double>(words.front())) break;
+    ++count;
+  }
+  return std::max(count, promised);
+}
+
+/// PCL pads its files with zeros, and others leave a line end or a signature. Anything else that
+/// follows the promised points could be more of them.
+void account_for_tail(const CloudFile& file, Records& records, std::string_view tail) {
+  const std::size_t step = records.point_step();
+  const std::size_t used = tail.find_last_not_of('\0') + 1;
+  if (used == 0 || tail.size() < step) return;
+  if (records.points == 0 && tail.size() % step == 0)
+    return recount(file, records, tail.size() / step);
+  const auto is_text = [](char c) { return c == '\n' || c == '\r' || (c >= ' ' && c <= '~'); };
+  if (std::ranges::count_if(tail.substr(0, used), is_text) * 4 >= std::ptrdiff_t(used) * 3) return;
+  throw InvalidArgument("the header has " + to_text(records.points) +
+                        " points, but data for up to " + to_text(tail.size() / step) +
+                        " more follows them; correct the header");
+}
+
 }  // namespace
+
+void cut_short(std::size_t promised, std::size_t held, const char* what) {
+  throw InvalidArgument("it is cut short: the header promises " + to_text(promised) + " " + what +
+                        ", and the file holds " + to_text(held));
+}
 
 std::size_t Records::point_step() const {
   std::size_t step = 0;
@@ -70,7 +104,8 @@ std::size_t Records::point_step() const {
   return step;
 }
 
-Cloud read_text(const CloudFile& file, const Records& records, Lines& lines) {
+Cloud read_text(const CloudFile& file, Records records, Lines& lines) {
+  if (records.last) recount(file, records, count_lines(lines, records.points));
   std::size_t values = 0;
   for (const StoredField& field : records.fields) values += field.count;
   Records kept = records;
@@ -98,9 +133,10 @@ Cloud read_text(const CloudFile& file, const Records& records, Lines& lines) {
   return cloud;
 }
 
-Cloud read_binary(const CloudFile& file, const Records& records, std::string_view body) {
+Cloud read_binary(const CloudFile& file, Records records, std::string_view body) {
   const std::size_t step = records.point_step();
   if (body.size() / step < records.points) cut_short(records.points, body.size() / step);
+  if (records.last) account_for_tail(file, records, body.substr(records.points * step));
   const std::size_t start = body.data() - file.bytes.text().data();
   const auto stored = file.bytes.data.subspan(start, records.points * step);
   // Unaligned floats take longer to read than to copy.
@@ -113,10 +149,10 @@ Cloud read_binary(const CloudFile& file, const Records& records, std::string_vie
 }
 
 Cloud read_compressed(const CloudFile& file, Records records, std::string_view body) {
-  if (records.points == 0) return to_cloud(records, {});
   std::array<std::uint32_t, 2> sizes{};
+  std::memcpy(sizes.data(), body.data(), std::min(sizeof sizes, body.size()));
+  if (records.points == 0 && sizes[1] == 0) return to_cloud(records, {});
   if (body.size() < sizeof sizes) cut_short(records.points, 0);
-  std::memcpy(sizes.data(), body.data(), sizeof sizes);
   body.remove_prefix(sizeof sizes);
   const std::size_t packed = sizes[0];
   const std::size_t unpacked = sizes[1];

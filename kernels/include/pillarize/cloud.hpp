@@ -59,6 +59,10 @@ struct Cloud {
   static Cloud packed(std::span<const std::byte> bytes, ScalarType type,
                       const std::vector<std::string>& columns, Device device = {});
 
+  /// Makes a map position the grid's 0, 0, 0, by changing `transform`. It is subtracted after the
+  /// transform so far, and in double, so that large coordinates lose no precision.
+  void move_origin(const std::array<double, 3>& origin);
+
   [[nodiscard]] std::size_t size() const { return width * height; }
 };
 

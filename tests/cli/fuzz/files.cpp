@@ -12,6 +12,7 @@
 #include "pillarize/io/frame_file.hpp"
 #include "pillarize/io/npy.hpp"
 #include "pillarize/io/npz.hpp"
+#include "pillarize/io/weights.hpp"
 
 namespace {
 
@@ -33,9 +34,13 @@ void touch(const Cloud& cloud) {
   touch(cloud.data);
 }
 
+Cloud parse(const io::Bytes& file, const char* name) {
+  return io::parse_cloud(file, name, {.assumed = {"x", "y", "z", "intensity"}}, {}, heap_block);
+}
+
 void npy(const io::Bytes& file) {
+  touch(parse(file, "scan.npy"));
   touch(io::parse_npy(file).bytes());
-  touch(io::parse_cloud(file, "scan.npy", {.assumed = {"x", "y", "z", "intensity"}}));
 }
 
 void npz(const io::Bytes& file) {
@@ -62,11 +67,12 @@ void config(const io::Bytes& file) {
 
 void frame(const io::Bytes& file) { require(!io::parse_frame_file(file.text()).empty()); }
 
-Cloud parse(const io::Bytes& file, const char* name) {
-  return io::parse_cloud(file, name, {.assumed = {"x", "y", "z", "intensity"}}, {}, heap_block);
-}
-
 void pcd(const io::Bytes& file) { touch(parse(file, "scan.pcd")); }
+void csv(const io::Bytes& file) {
+  touch(io::parse_cloud(file, "scan.csv", {}, {}, heap_block));
+  touch(parse(file, "scan.csv"));
+}
+void weights(const io::Bytes& file) { io::parse_encoder(file, "model.onnx"); }
 void ply(const io::Bytes& file) { touch(parse(file, "scan.ply")); }
 
 }  // namespace
@@ -74,8 +80,8 @@ void ply(const io::Bytes& file) { touch(parse(file, "scan.ply")); }
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   static const std::map<std::string, void (*)(const io::Bytes&)> parsers{
-      {"npy", npy},     {"npz", npz}, {"bin", bin}, {"config", config},
-      {"frame", frame}, {"pcd", pcd}, {"ply", ply}};
+      {"npy", npy}, {"npz", npz}, {"bin", bin}, {"config", config},  {"frame", frame},
+      {"pcd", pcd}, {"ply", ply}, {"csv", csv}, {"weights", weights}};
   static const char* const name = std::getenv("PARSER");
   static const auto parse = parsers.at(name == nullptr ? "" : name);
   // Not from a pool, whose spare bytes would hide a read past the end.

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "pillarize/cloud.hpp"
@@ -36,17 +37,25 @@ Cloud read_cloud(const std::filesystem::path& path, const Columns& columns = {},
 Cloud parse_cloud(const Bytes& file, const std::filesystem::path& path, const Columns& columns,
                   const Warn& warn = {}, const Allocator& allocator = Pool());
 
+/// Gives fields the user's names, in order. A list of another length changes nothing if the shorter
+/// of the two is part of the other, and otherwise throws InvalidArgument.
+void rename_fields(std::vector<Field>& fields, std::span<const std::string> names,
+                   const Warn& warn = {});
+
 /// Whether the name has the suffix of a format that is read.
 bool is_cloud_file(const std::filesystem::path& path);
 
 /// Throws InvalidArgument if it has not, saying which are read.
 void check_cloud_suffix(const std::filesystem::path& path);
 
+/// Whether the suffix is one of those that only Python's read_scan() reads.
+bool is_read_in_python(const std::filesystem::path& path);
+
+/// Whether the start of a text has a header that names x, y and z. Throws InvalidArgument.
+bool names_axes(std::string_view text);
+
 /// Checks host bytes that are only assumed to be rows of these float32 columns, as a .bin is
 /// checked. It samples a bounded number of values. Throws InvalidArgument, naming the likely cause.
 void check_rows(std::span<const std::byte> bytes, const std::vector<std::string>& columns);
-
-/// The number of columns that a real scan's values show, or 0 if they show none.
-std::size_t detect_width(std::span<const float> values);
 
 }  // namespace pillarize::io

@@ -1,0 +1,266 @@
+// .csv, .txt and .xyz: a point on each line, under an optional title and header.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <optional>
+
+#include "pillarize/columns.hpp"
+#include "pillarize/text.hpp"
+#include "records.hpp"
+#include "table_header.hpp"
+
+namespace pillarize::io {
+namespace {
+
+/// A space stands for any run of spaces and tabs.
+constexpr std::string_view separators = ";\t|, ";
+constexpr std::size_t max_title_lines = 1000;
+
+bool is_comment(std::string_view line) { return line.starts_with('#') || line.starts_with("//"); }
+
+std::optional<double> with_either_mark(std::string_view cell) {
+  const auto value = parse_number<double>(cell);
+  return value ? value : parse_number<double>(cell, ',');
+}
+
+bool is_number(std::string_view cell) { return with_either_mark(cell).has_value(); }
+
+Cells cells_of(std::string_view line, char separator) {
+  Cells cells;
+  split_cells(line, separator, cells);
+  return cells;
+}
+
+std::size_t count_numbers(const Cells& cells) { return std::ranges::count_if(cells, is_number); }
+
+std::size_t without_last_blanks(const Cells& cells) {
+  std::size_t count = cells.size();
+  while (count > 0 && cells[count - 1].empty()) --count;
+  return count;
+}
+
+/// What stands above the first point.
+struct Preamble {
+  /// Empty if there is no header.
+  std::vector<Column> columns{};
+  char separator = ' ';
+  std::string_view first_row{};
+  /// As CloudCompare states it, under its header.
+  std::size_t promised = 0;
+};
+
+/// The separator that gives as many cells as the header has, and then the most numbers.
+char best_separator(std::string_view line, std::size_t columns) {
+  return *std::ranges::max_element(separators, {}, [&](char separator) {
+    const Cells cells = cells_of(line, separator);
+    const std::size_t used = without_last_blanks(cells);
+    return std::tuple(columns > 0 && used <= columns && columns <= cells.size(),
+                      count_numbers(cells), -static_cast<std::ptrdiff_t>(used));
+  });
+}
+
+std::optional<std::vector<Column>> as_header(std::string_view line) {
+  for (const char separator : separators) {
+    Cells cells = cells_of(line, separator);
+    cells.resize(without_last_blanks(cells));
+    if (count_numbers(cells) > 0) continue;
+    auto columns = to_columns(cells);
+    if (std::ranges::count_if(columns, &Column::is_axis) >= 3) return columns;
+  }
+  return std::nullopt;
+}
+
+/// A damaged point must not pass for a title, or for a line of units or settings under the header.
+bool is_point(const Cells& cells, const std::vector<Column>& columns) {
+  const std::size_t numbers = count_numbers(cells);
+  const std::size_t words = cells.size() - numbers - std::ranges::count(cells, "");
+  if (numbers >= 2 && words == 0) return true;
+  if (columns.empty()) return numbers >= 3 && numbers > words;
+  if (numbers + words < 2) return false;
+  for (std::size_t i = 0; without_last_blanks(cells) <= columns.size() && i < cells.size(); ++i) {
+    if (cells.size() >= columns.size() && is_number(cells[i]) && columns[i].is_axis()) return true;
+  }
+  return is_number(cells.front());
+}
+
+Preamble read_preamble(Lines& lines) {
+  Preamble found;
+  std::string_view above;
+  bool cloud_compare = false;
+  for (std::size_t count = 0; count < max_title_lines; ++count) {
+    const std::string_view line = found.first_row = lines.next_row();
+    if (line.empty()) break;
+    const std::string_view bare = line.substr(std::min(line.find_first_not_of("#/"), line.size()));
+    if (auto header = as_header(bare)) {
+      found.columns = *std::move(header);
+      cloud_compare = line.starts_with("//");
+      continue;
+    }
+    found.separator = best_separator(line, found.columns.size());
+    const Cells cells = cells_of(line, found.separator);
+    if (is_comment(line) || !is_point(cells, found.columns)) {
+      if (cloud_compare) found.promised = to_number<std::size_t>(line).value_or(0);
+      if (line.find_first_not_of(separators) != line.npos && !is_number(line)) above = bare;
+      continue;
+    }
+    // A header that does not name the axes still says that the columns may be others.
+    Cells names = cells_of(above, found.separator);
+    names.resize(without_last_blanks(names));
+    if (found.columns.empty() && names.size() == without_last_blanks(cells) &&
+        count_numbers(names) == 0) {
+      found.columns = to_columns(names);
+    }
+    return found;
+  }
+  if (found.first_row.empty() && !found.columns.empty()) return found;
+  throw InvalidArgument("it has no rows of three or more numbers");
+}
+
+/// pandas writes 0,1,2,3 over columns that have no names.
+void refuse_numbered_header(const Preamble& preamble, Lines lines) {
+  Cells cells = cells_of(preamble.first_row, preamble.separator);
+  if (cells.front().empty()) cells.erase(cells.begin());
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    if (cells[i] != to_text(i)) return;
+  }
+  if (Lines(lines).next_row().find('.') == std::string_view::npos) return;
+  lines.fail("could be a point, or the columns' numbers; name the columns in it, or remove it");
+}
+
+/// Reads the numbers of one file, which has either decimal points or decimal commas.
+class Numbers {
+ public:
+  /// Semicolons are the separator where the comma is the decimal mark.
+  explicit Numbers(char separator) : comma_is_decimal_(separator == ';') {}
+
+  /// Empty for a cell that is no number, or that has the other mark than those before.
+  std::optional<double> parse(std::string_view cell) {
+    if (mark_ == 0 && is_number(cell)) {
+      if (const std::size_t at = cell.find_first_of(".,"); at != cell.npos) mark_ = cell[at];
+    }
+    const auto value = parse_number<double>(cell, mark_ == ',' ? ',' : '.');
+    if (const std::size_t at = mark_ == ',' ? cell.find(',') : cell.npos;
+        value && at != cell.npos) {
+      const double size = std::abs(*value);
+      comma_is_decimal_ = comma_is_decimal_ || cell.size() != at + 4 || size < 1 || size >= 1000;
+      example_ = cell;
+    }
+    return value;
+  }
+
+  void check_commas() const {
+    if (mark_ != ',' || comma_is_decimal_) return;
+    throw InvalidArgument("the comma in numbers such as " + quote(example_) +
+                          " could mark decimals or thousands; save it with decimal points");
+  }
+
+ private:
+  char mark_ = 0;
+  bool comma_is_decimal_;
+  std::string_view example_;
+};
+
+[[noreturn]] void refuse_cell(std::string_view cell, const Field& field, const Lines& lines) {
+  const std::string column = field.name.empty()
+                                 ? "column " + to_text(field.offset / sizeof(double) + 1)
+                                 : quote(field.name);
+  lines.fail(cell.empty()
+                 ? "has no value for " + column
+                 : "has " + quote(cell) + " for " + column +
+                       (is_number(cell) ? ", but earlier numbers have the other decimal mark"
+                                        : ", which is not a number"));
+}
+
+/// A field of doubles for each column. Blank ones at the left are only a margin.
+std::vector<Field> to_fields(const CloudFile& file, std::vector<Column>& columns,
+                             const Cells& first) {
+  if (columns.empty()) columns.resize(without_last_blanks(first));
+  if (columns.size() > max_stored_fields) {
+    throw InvalidArgument("it has over " + to_text(max_stored_fields) +
+                          " columns; is it transposed?");
+  }
+  std::vector<Field> fields;
+  for (std::uint32_t i = 0; i < columns.size(); ++i) {
+    const bool margin = columns[i].name.empty() && (i >= first.size() || first[i].empty());
+    if (margin && fields.empty()) continue;
+    fields.push_back({columns[i].name, i * 8, ScalarType::float64});
+  }
+  if (file.given.empty()) name_intensity(file.spec, fields);
+  name_columns(fields, file, std::ranges::count(file.bytes.text(), '\n'));
+  return fields;
+}
+
+/// For each field, whether a cell that is no number is an error. Other such columns are left out.
+std::vector<char> needed_fields(const ResolvedSpec& spec, const std::vector<Field>& fields) {
+  std::vector<char> needed(fields.size(),
+                           std::ranges::all_of(fields, &std::string::empty, &Field::name));
+  static const std::vector<std::string> axes{"x", "y", "z"};
+  for (const std::string& name : spec.fields.empty() ? axes : spec.fields) {
+    if (const auto field = find_field(spec, fields, name)) {
+      needed[std::ranges::find(fields, *field) - fields.begin()] = 1;
+    }
+  }
+  return needed;
+}
+
+}  // namespace
+
+bool names_axes(std::string_view text) {
+  Lines lines = Lines::of_file(text);
+  return std::ranges::any_of(read_preamble(lines).columns, &Column::is_axis);
+}
+
+Cloud read_table(const CloudFile& file) {
+  Lines lines = Lines::of_file(file.bytes.text());
+  Preamble preamble = read_preamble(lines);
+  std::vector<Column>& columns = preamble.columns;
+  if (columns.empty()) refuse_numbered_header(preamble, lines);
+  Cells cells = cells_of(preamble.first_row, preamble.separator);
+  const std::vector<Field> fields = to_fields(file, columns, cells);
+  const std::vector<char> needed = needed_fields(file.spec, fields);
+  std::vector<char> numeric(fields.size(), 1);
+
+  // Each row takes a line, and at least a byte for each column.
+  const std::string_view rest = lines.rest();
+  const std::size_t room =
+      std::min<std::size_t>(std::ranges::count(rest, '\n'), rest.size() / columns.size()) + 2;
+  Cloud cloud{.point_step = columns.size() * sizeof(double)};
+  const Bytes rows = allocate(room * cloud.point_step, file.allocator);
+  Numbers numbers(preamble.separator);
+  std::vector<double> row(columns.size());
+  for (auto line = preamble.first_row; !line.empty(); line = lines.next_row()) {
+    if (is_comment(line)) continue;
+    split_cells(line, preamble.separator, cells);
+    const std::size_t used = without_last_blanks(cells);
+    if (used == 0) continue;
+    if (used > columns.size() || cells.size() < columns.size()) {
+      lines.fail("has " + to_text(used) + " values for " + to_text(columns.size()) + " columns" +
+                 (preamble.separator == ',' && used > columns.size()
+                      ? "; a comma cannot both separate them and mark decimals"
+                      : ""));
+    }
+    for (std::size_t f = 0; f < fields.size(); ++f) {
+      const std::size_t i = fields[f].offset / sizeof(double);
+      if (numeric[f] == 0) continue;
+      const auto value = needed[f] != 0 ? numbers.parse(cells[i]) : with_either_mark(cells[i]);
+      if (!value && needed[f] != 0) refuse_cell(cells[i], fields[f], lines);
+      numeric[f] = value ? 1 : 0;
+      row[i] = value.value_or(0) / columns[i].per_metre;
+    }
+    std::memcpy(&rows.data[cloud.width++ * cloud.point_step], row.data(), cloud.point_step);
+  }
+  numbers.check_commas();
+  if (cloud.width < preamble.promised) cut_short(preamble.promised, cloud.width);
+  for (std::size_t f = 0; f < fields.size(); ++f) {
+    if (needed[f] != 0 || (numeric[f] != 0 && !fields[f].name.empty())) {
+      cloud.fields.push_back(fields[f]);
+    }
+  }
+  cloud.data = rows.data.first(cloud.width * cloud.point_step);
+  cloud.owner = rows.owner;
+  return cloud;
+}
+
+}  // namespace pillarize::io
