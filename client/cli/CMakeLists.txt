@@ -33,7 +33,9 @@ add_executable(pillarize_cli
   commands/view/view.cpp
   commands/voxelize/folder.cpp
   commands/voxelize/outcome.cpp
+  commands/voxelize/output_folder.cpp
   commands/voxelize/outputs.cpp
+  commands/voxelize/record.cpp
   commands/voxelize/voxelize.cpp
   main.cpp
   module.cpp)

@@ -30,6 +30,12 @@ CLI::Option* add_path(CLI::App& app, const std::string& name, std::filesystem::p
       ->type_name("PATH");
 }
 
+template <typename Options>
+void add_output(CLI::App& app, Options& options, const std::string& help) {
+  add_path(app, "-o,--output", options.output, help)->required();
+  app.add_flag("--force", options.force, "Replace files that are not this command's own");
+}
+
 void add_inputs(CLI::App& app, Paths& inputs, const std::string& help) {
   app.add_option_function<std::vector<std::string>>(
          "inputs", [&](const auto& texts) { inputs.assign(texts.begin(), texts.end()); }, help)
@@ -74,7 +80,7 @@ void add_spec(CLI::App& app, SpecOptions& options, const std::string& config_nam
 
 void add_spec_and_reading(CLI::App& app, SpecOptions& options) {
   const std::string group = "Reading";
-  app.add_option("--columns", options.columns, "The names of a .bin's or .npy's columns")
+  app.add_option("--columns", options.columns, "The names of the files' columns, in order")
       ->type_name("NAME,...")
       ->group(group);
   app.add_option("--transform", options.transform,
@@ -119,7 +125,7 @@ CLI::Option* add_server(CLI::App& app, ServerOptions& options,
   return server;
 }
 
-const std::string cloud_help = "A .bin, .npy, .pcd, .ply or .frame.yaml";
+const std::string cloud_help = "A .bin, .npy, .pcd, .ply, .csv, .txt, .xyz or .frame.yaml";
 
 void define(CLI::App& app, VoxelizeOptions& options) {
   app.footer(
@@ -128,8 +134,7 @@ void define(CLI::App& app, VoxelizeOptions& options) {
       "  pillarize voxelize velodyne/ --config pointpillar.yaml -o pillars/\n"
       "  pillarize voxelize scan.pcd --preset autoware --server 127.0.0.1:50051 -o scan.npz");
   add_inputs(app, options.inputs, cloud_help + ", or a folder of them");
-  add_path(app, "-o,--output", options.output, "OUT.npz for one batch, or DIR/ for a file each")
-      ->required();
+  add_output(app, options, "OUT.npz for one batch, or DIR/ for a file each");
   auto* device = app.add_option("--device", options.device, "cpu, cuda, cuda:N or auto")
                      ->type_name("NAME")
                      ->capture_default_str();
@@ -142,7 +147,7 @@ void define(CLI::App& app, VoxelizeOptions& options) {
 
 void define(CLI::App& app, SampleOptions& options) {
   app.footer("Example:\n  pillarize sample -o street.bin --seed 7");
-  add_path(app, "-o,--output", options.output, "A .bin or .npy of x, y, z, intensity")->required();
+  add_output(app, options, "A .bin or .npy of x, y, z, intensity");
   app.add_option("--seed", options.scene.seed, "Which street")->capture_default_str();
   app.add_option("--points", options.scene.points, "How many points")
       ->check(CLI::Range(1, 100'000'000).description(""))
@@ -172,7 +177,7 @@ void define(CLI::App& app, ExplainOptions& options) {
 void define(CLI::App& app, ViewOptions& options) {
   app.footer("Example:\n  pillarize view scan.bin --preset kitti -o scan.png");
   add_path(app, "input", options.input, cloud_help)->required();
-  add_path(app, "-o,--output", options.output, "A .png")->required();
+  add_output(app, options, "A .png");
   app.add_option("--size", options.size, "About how many pixels the grid's longer side takes")
       ->check(CLI::Range(200, 8000).description(""))
       ->capture_default_str();

@@ -1,3 +1,4 @@
+#include <csignal>
 #include <cstdio>
 #include <exception>
 
@@ -6,6 +7,8 @@
 
 int main(int argc, char** argv) {
   using namespace pillarize::cli;
+  // A write past `ulimit -f` then fails as one to a full disk does.
+  std::signal(SIGXFSZ, SIG_IGN);
   Exit status = Exit::failed;
   try {
     status = run(argc, argv);

@@ -64,12 +64,14 @@ struct VoxelizeOptions {
   std::string device = "cpu";
   /// 0 chooses by the number of cores.
   std::size_t jobs = 0;
+  bool force = false;
   bool json = false;
 };
 
 struct SampleOptions {
   std::filesystem::path output;
   io::SceneOptions scene;
+  bool force = false;
 };
 
 struct InspectOptions {
@@ -91,6 +93,7 @@ struct ViewOptions {
   std::filesystem::path output;
   SpecOptions spec;
   int size = 1000;
+  bool force = false;
 };
 
 struct CompareOptions {

@@ -1,25 +1,16 @@
-import hashlib
 import os
 import pty
 import resource
-import signal
 import subprocess
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
-from cli_support import assert_equals_oracle, command, json_lines, pillarize, write
+from cli_support import assert_equals_oracle, checksums, command, json_lines, pillarize, write
 from sample_files import pcd, records, saved, scan
 
 CONVERT = ("voxelize", "in", "--preset=kitti", "--device=cpu")
-
-
-def checksums(folder):
-    files = (path for path in Path(folder).rglob("*") if path.is_file())
-    return {
-        str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).digest() for path in files
-    }
 
 
 def statuses(*flags, status=0):
@@ -69,13 +60,13 @@ def test_a_thousand_files_survive_a_kill():
 
 
 @pytest.mark.usefixtures("three")
-def test_a_kill_in_the_middle_of_a_write_leaves_no_output():
+def test_a_write_that_fails_or_is_killed_leaves_no_output():
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
-    pillarize(*CONVERT, "-j1", "-o", "out/", status=-signal.SIGXFSZ, preexec_fn=limit)
-    assert os.listdir("out") == [".0.npz.partial"]
+    assert "File too large" in pillarize(*CONVERT, "-o", "out/", status=1, preexec_fn=limit).stderr
+    assert not checksums("out")
+    write("out/.0.npz.partial", "what a kill leaves")
     pillarize(*CONVERT, "-o", "out/")
     pillarize(*CONVERT, "-o", "whole/")
     assert checksums("out") == checksums("whole")
@@ -148,7 +139,7 @@ def test_the_clouds_of_a_frame_file_are_not_frames_too():
 def test_an_output_that_cannot_be_written_is_reported():
     Path("out/1.npz").mkdir(parents=True)
     assert "in/1.bin: cannot write out/1.npz" in pillarize(*CONVERT, "-o", "out", status=1).stderr
-    assert sorted(os.listdir("out")) == ["0.npz", "1.npz", "2.npz"]
+    assert sorted(os.listdir("out")) == [".pillarize", "0.npz", "1.npz", "2.npz"]
 
 
 def test_no_two_inputs_collide():
@@ -180,7 +171,7 @@ def test_no_two_inputs_collide():
 
 
 def test_a_folder_without_scans_is_an_error():
-    write("in/notes.txt", "")
+    write("in/notes.md", "")
     assert "in: it holds no" in pillarize(*CONVERT, "-o", "out/", status=1).stderr
 
 

@@ -242,12 +242,13 @@ std::optional<Fit> inspect_input(const fs::path& path, const Reading& reading,
 Exit run_inspect(const InspectOptions& options) {
   const auto settings = has_spec(options.spec) ? std::optional(settle(options.spec)) : std::nullopt;
   const Reading reading = settings ? settings->reading : settle_reading(options.spec);
-  Exit status = Exit::done;
+  const Search search = find_inputs(options.inputs);
+  Exit status = search.complete ? Exit::done : Exit::failed;
   std::int64_t frames = 0;
   std::int64_t over_max_pillars = 0;
   std::int64_t over_max_points = 0;
   std::int64_t max_cells_found = 0;
-  for (const fs::path& path : find_inputs(options.inputs)) {
+  for (const fs::path& path : search.inputs) {
     try {
       if (io::has_suffix(path, ".npz")) {
         inspect_stored(path, options.json);

@@ -7,7 +7,6 @@
 
 #include "pillarize/io/config.hpp"
 #include "pillarize/io/frame_file.hpp"
-#include "pillarize/sweeps.hpp"
 #include "pillarize/text.hpp"
 #include "report/console.hpp"
 
@@ -20,13 +19,13 @@ std::optional<double> top_intensity(const std::optional<std::string>& preset) {
   return std::nullopt;
 }
 
-Transform origin_shift(const std::string& text) {
+std::array<double, 3> parse_origin(const std::string& text) {
   const auto origin = parse_numbers("--origin", text);
   if (origin.size() != 3 ||
       !std::ranges::all_of(origin, [](double v) { return std::isfinite(v); })) {
     throw UsageError("--origin takes three finite numbers, X,Y,Z, not '" + text + "'");
   }
-  return {1, 0, 0, -origin[0], 0, 1, 0, -origin[1], 0, 0, 1, -origin[2]};
+  return {origin[0], origin[1], origin[2]};
 }
 
 }  // namespace
@@ -71,8 +70,9 @@ Reading settle_reading(const SpecOptions& options) try {
     reading.transform = io::to_transform(parse_numbers("--transform", options.transform));
   }
   if (!options.origin.empty()) {
-    const Transform shift = origin_shift(options.origin);
-    reading.transform = reading.transform ? compose(shift, *reading.transform) : shift;
+    Cloud placed{.transform = reading.transform};
+    placed.move_origin(parse_origin(options.origin));
+    reading.transform = placed.transform;
   }
   return reading;
 } catch (const InvalidArgument& error) {

@@ -2,19 +2,33 @@
 
 #include "input/frames.hpp"
 #include "module.hpp"
+#include "overwrite.hpp"
 #include "picture.hpp"
 #include "report/advice.hpp"
 #include "report/console.hpp"
 
 namespace pillarize::cli {
+namespace {
+
+/// A PNG's signature and header chunk take this many bytes. Our mark follows them.
+constexpr std::size_t png_header_bytes = 33;
+
+/// A text chunk that names the program: its length, type, contents and CRC-32.
+constexpr std::string_view mark{"\0\0\0\x12tEXtSoftware\0pillarize\xe1\x68\xc0\x1d", 30};
+
+}  // namespace
 
 Exit run_view(const ViewOptions& options) {
   if (!io::has_suffix(options.output, ".png")) throw UsageError("-o must name a .png");
   const Settings settings = settle(options.spec);
+  check_replaceable(options.output, options.force, [](const io::Bytes& file) {
+    return file.text().find(mark) == png_header_bytes;
+  });
   const Frame frame = read_frame(options.input, settings);
   const Survey found = survey(settings.spec, frame);
-  const std::string png =
+  std::string png =
       load<Picture>().draw(options.input.filename(), settings.spec, found, options.size);
+  png.insert(png_header_bytes, mark);
   io::write_file(options.output, std::array{std::as_bytes(std::span(png))});
   print_line(options.output.string() + ": " + kept_in_words(found.stats, found.pillars));
   print_hints(advise(settings, frame, found.stats));

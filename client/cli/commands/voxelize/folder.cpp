@@ -9,8 +9,9 @@
 #include <system_error>
 #include <thread>
 
+#include "input/search.hpp"
 #include "outcome.hpp"
-#include "outputs.hpp"
+#include "output_folder.hpp"
 #include "pillarize/io/npz.hpp"
 #include "report/console.hpp"
 #include "voxelize.hpp"
@@ -21,33 +22,23 @@ namespace {
 namespace fs = std::filesystem;
 using Status = Outcome::Status;
 
-fs::path stale_name(const fs::path& output) { return output.string() + ".stale"; }
-
-/// Renames an out-of-date output, so that it is neither used by mistake nor lost to a mistyped
-/// flag. Returns the end of an error message that says so.
-std::string set_aside(const fs::path& output) {
-  std::error_code error;
-  fs::rename(output, stale_name(output), error);
-  return error ? "; " + output.string() + " is out of date, and cannot be moved: " + error.message()
-               : "; its earlier output is now " + stale_name(output).string();
-}
-
 /// Takes one file at a time from reading to writing. Several of them overlap those stages, and each
 /// keeps its file in its own core's cache.
 class Converter {
  public:
-  Converter(const Settings& settings, const Engine& engine)
+  Converter(const Settings& settings, const Engine& engine, const OutputFolder& folder)
       : settings_(settings),
+        folder_(folder),
         voxelize_(engine.make()),
-        reading_line_(source_line(settings.reading)) {}
+        reading_line_(source_line(settings)) {}
 
   /// Throws only what would fail every other file too, such as a lost server or device.
   Outcome convert(const Conversion& conversion) {
     Outcome outcome{.input = conversion.input, .output = conversion.output};
     bool stale = false;
     try {
-      const auto earlier = earlier_output(conversion);
-      stale = earlier && (earlier->spec != settings_.spec.to_spec() ||
+      const auto earlier = folder_.earlier_result(conversion, pool_);
+      stale = earlier && (resolve(earlier->spec) != settings_.spec ||
                           !earlier->source.starts_with(reading_line_));
       const Input input = read_input(conversion.input, pool_);
       const std::string source = reading_line_ + source_line(input);
@@ -65,25 +56,15 @@ class Converter {
     } catch (const std::bad_alloc& error) {
       outcome.error = conversion.input.string() + ": " + message_of(error);
     }
-    if (stale && outcome.status == Status::failed) outcome.error += set_aside(conversion.output);
+    if (stale && outcome.status == Status::failed) {
+      outcome.error += "; " + set_aside(conversion.output)
+                                  .value_or("its earlier output is now " +
+                                            stale_name(conversion.output).string());
+    }
     return outcome;
   }
 
  private:
-  /// Our result at the conversion's output, if there is a sound one. A damaged one is there to be
-  /// replaced, but an archive of other arrays, such as labels kept beside the scans, is not.
-  [[nodiscard]] std::optional<io::StoredResult> earlier_output(const Conversion& conversion) const {
-    if (std::error_code error; !fs::exists(conversion.output, error)) return std::nullopt;
-    try {
-      const io::Arrays arrays = io::parse_npz(io::read_file(conversion.output, pool_));
-      if (io::is_result(arrays)) return io::to_result(arrays);
-    } catch (const InvalidArgument&) {
-      return std::nullopt;
-    }
-    throw InvalidArgument(conversion.input.string() + ": " + conversion.output.string() +
-                          " is there already, and is not pillarize's; choose another folder");
-  }
-
   void make_output(const Input& input, const std::string& source, Outcome& outcome) {
     const Frame frame = to_frame(input, settings_);
     const Result result = io::naming(outcome.input, [&] { return voxelize_({&frame, 1}); });
@@ -99,6 +80,7 @@ class Converter {
   }
 
   const Settings& settings_;
+  const OutputFolder& folder_;
   Voxelize voxelize_;
   std::string reading_line_;
   Pool pool_{Pool::Kind::host, {}, std::size_t{64} << 20U};
@@ -125,6 +107,8 @@ class Tally {
       if (hint.files++ == 0 || outcome.input < hint.first) hint = {hint.files, outcome.input, text};
     }
   }
+
+  bool has_results() { return files_[Status::written] + files_[Status::up_to_date] > 0; }
 
   Exit finish(const fs::path& folder, const Engine& engine) {
     progress_.clear();
@@ -162,15 +146,14 @@ class Tally {
 
 Exit convert_folder(const VoxelizeOptions& options, const Settings& settings,
                     const Engine& engine) {
-  const std::vector<Conversion> conversions = plan_outputs(options.inputs, options.output);
-  if (std::error_code error; !fs::create_directories(options.output, error) && error) {
-    throw Error("cannot make " + options.output.string() + ": " + error.message());
-  }
+  const Search search = find_inputs(options.inputs);
+  const auto conversions = plan_outputs(options.inputs, search.inputs, options.output);
+  OutputFolder folder(options.output, settings, conversions, options.force);
   Tally tally(conversions.size(), options.json);
   std::atomic<std::size_t> next = 0;
   const auto work = [&] {
     try {
-      Converter converter(settings, engine);
+      Converter converter(settings, engine, folder);
       for (std::size_t i = next++; i < conversions.size(); i = next++)
         tally.add(converter.convert(conversions[i]));
     } catch (...) {
@@ -183,7 +166,10 @@ Exit convert_folder(const VoxelizeOptions& options, const Settings& settings,
   std::vector<std::future<void>> threads(std::min(wanted, conversions.size()));
   for (auto& thread : threads) thread = std::async(std::launch::async, work);
   for (auto& thread : threads) thread.get();
-  return tally.finish(options.output, engine);
+  const Exit status = tally.finish(options.output, engine);
+  // A run that achieved nothing, as with a mistyped path, leaves the other results as they are.
+  const bool pure = !tally.has_results() || folder.account_for_others();
+  return pure && search.complete ? status : Exit::failed;
 }
 
 }  // namespace pillarize::cli

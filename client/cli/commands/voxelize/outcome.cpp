@@ -20,7 +20,8 @@ std::string Outcome::json_line() const {
                   {"hints", hints(advice)}});
 }
 
-std::string source_line(const Reading& reading) {
+std::string source_line(const Settings& settings) {
+  const Reading& reading = settings.reading;
   return to_line({{"columns", reading.columns.given},
                   {"transform", reading.transform ? Json(*reading.transform) : Json()}}) +
          '\n';
@@ -34,6 +35,12 @@ std::string source_line(const Input& input) {
                      {"crc32", io::checksum(bytes.data)}});
   }
   return to_line(files) + '\n';
+}
+
+std::string encoder_in(std::string_view source) {
+  const std::string_view line = source.substr(0, source.find('\n'));
+  const std::size_t at = line.find("\"encoder\":");
+  return at == line.npos ? "" : std::string(line.substr(at, line.find('}', at) - at));
 }
 
 }  // namespace pillarize::cli

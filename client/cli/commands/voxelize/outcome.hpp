@@ -29,7 +29,10 @@ struct Outcome {
 
 /// The lines of a stored result's `source`, with their newlines: how the files were read, and then
 /// each frame's files. With the spec, they fix the result.
-std::string source_line(const Reading& reading);
+std::string source_line(const Settings& settings);
 std::string source_line(const Input& input);
+
+/// What a `source` says of its encoder. It is empty if there was none.
+std::string encoder_in(std::string_view source);
 
 }  // namespace pillarize::cli

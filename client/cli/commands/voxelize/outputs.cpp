@@ -42,13 +42,13 @@ fs::path short_name(fs::path relative) {
 
 }  // namespace
 
-std::vector<Conversion> plan_outputs(const Paths& named, const fs::path& folder) {
+std::vector<Conversion> plan_outputs(const Paths& named, Paths inputs, const fs::path& folder) {
   const fs::path root = common_folder(named);
   std::vector<Conversion> conversions;
   std::set<std::string> long_names;
   // Counted in lower case, for file systems that do not tell cases apart.
   std::map<std::string, int> claims;
-  for (fs::path& input : find_inputs(named)) {
+  for (fs::path& input : inputs) {
     fs::path relative = located(input).lexically_relative(root);
     if (!long_names.insert(relative.string() + ".npz").second) continue;
     ++claims[io::to_lower(short_name(relative))];

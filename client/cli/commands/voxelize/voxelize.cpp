@@ -9,6 +9,7 @@
 #include "input/search.hpp"
 #include "module.hpp"
 #include "outcome.hpp"
+#include "overwrite.hpp"
 #include "pillarize/io/npz.hpp"
 #include "pillarize/voxelizer.hpp"
 #include "report/console.hpp"
@@ -44,10 +45,14 @@ void print_batch(const std::vector<Outcome>& outcomes, const Result& result, con
 /// A batch with a frame missing would number the others wrongly, so it is written whole or not at
 /// all.
 Exit convert_batch(const VoxelizeOptions& options, const Settings& settings, const Engine& engine) {
+  check_replaceable(options.output, options.force,
+                    [](const io::Bytes& file) { return io::is_result(io::parse_npz(file)); });
+  const Search search = find_inputs(options.inputs);
+  if (!search.complete) return Exit::failed;
   std::vector<Outcome> outcomes;
   std::vector<Frame> frames;
-  std::string source = source_line(settings.reading);
-  for (const fs::path& path : find_inputs(options.inputs)) {
+  std::string source = source_line(settings);
+  for (const fs::path& path : search.inputs) {
     Outcome& outcome = outcomes.emplace_back(Outcome{.input = path, .output = options.output});
     try {
       const Input input = read_input(path);

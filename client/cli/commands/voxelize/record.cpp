@@ -1,0 +1,68 @@
+#include "record.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "pillarize/io/file.hpp"
+#include "pillarize/text.hpp"
+
+namespace pillarize::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The file is a list of strings, each ended by a zero byte, which no path holds: this signature,
+// `made_with`, and then an output and its source in turn.
+constexpr std::string_view signature = "pillarize output folder, version 1";
+
+[[noreturn]] void cannot_write(const fs::path& path) {
+  throw Error("cannot write " + path.string() + ": " + std::generic_category().message(errno));
+}
+
+}  // namespace
+
+FolderRecord::FolderRecord(const fs::path& folder) : path_(folder / name) {
+  if (std::error_code error; !fs::create_directories(folder, error) && error) {
+    throw Error("cannot make " + folder.string() + ": " + error.message());
+  }
+  const int descriptor = ::open(path_.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
+  if (descriptor < 0) cannot_write(path_);
+  file_.reset(::fdopen(descriptor, "r+"));
+  if (!file_) cannot_write(path_);
+  // On a file system without locks, this fails for another reason, and the run goes ahead.
+  if (::flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw Error(folder.string() + ": another run of pillarize is writing to it");
+  }
+  written_ = fs::last_write_time(path_);
+  const io::Bytes bytes = io::read_file(path_);
+  std::vector<std::string> strings;
+  for (const auto part : std::views::split(bytes.text(), '\0')) {
+    strings.emplace_back(part.begin(), part.end());
+  }
+  // A record that was cut short says less, and so makes a run more careful.
+  if (strings.size() < 3 || strings[0] != signature) return;
+  made_with = strings[1];
+  for (std::size_t i = 2; i + 2 < strings.size(); i += 2) sources[strings[i]] = strings[i + 1];
+}
+
+bool FolderRecord::covers(const fs::path& file) const {
+  std::error_code error;
+  return fs::last_write_time(file, error) <= written_ && !error;
+}
+
+void FolderRecord::save() {
+  std::string text = std::string(signature) + '\0' + made_with + '\0';
+  for (const auto& [output, source] : sources) text += output + '\0' + source + '\0';
+  // It is rewritten in place, since the lock is on this file.
+  std::rewind(file_.get());
+  if (::ftruncate(::fileno(file_.get()), 0) != 0 ||
+      std::fwrite(text.data(), text.size(), 1, file_.get()) != 1 || std::fflush(file_.get()) != 0) {
+    cannot_write(path_);
+  }
+}
+
+}  // namespace pillarize::cli
