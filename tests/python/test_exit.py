@@ -45,10 +45,16 @@ LOCAL = [
     "pillarize.Voxelizer('waymo', threads=2, fields='x,y,z,intensity')([points, points])",
     "pillarize.scatter(out.voxels[:, 0], out.coords, out.grid_size, 1)",
     "pillarize.sample_scan(5000)",
+    "pillarize.Voxelizer('kitti', encoder=pillarize.Encoder([([[1] * 4], [0])]))(points)",
     "pillarize.read_scan(SlowPath(), 'kitti')",
     "pillarize.save_result(folder / f'{threading.get_ident()}.npz', out)",
 ]
-REMOTE = ["client(points)", "list(client.stream([points] * 3))", "client.check_health()"]
+REMOTE = [
+    "client(points)",
+    "list(client.stream([points] * 3))",
+    "list(client.stream(iter([points] * 3)))",
+    "client.check_health()",
+]
 
 
 @pytest.fixture

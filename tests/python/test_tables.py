@@ -92,12 +92,25 @@ def test_files_with_an_origin(tmp_path, scan, suffix):
     assert_same(voxelize(read_scan(path, "kitti", origin=origin)), voxelize(points))
     elsewhere = read_scan(f"remote{suffix}", "kitti", origin=origin, contents=contents)
     assert_same(voxelize(elsewhere), voxelize(points))
+    on_the_map = [*origin, *(origin + np.array([69.12, 39.68, 4]))]
+    with pytest.raises(InvalidArgument, match="origin"):
+        pillarize.Voxelizer("kitti", range=on_the_map)(read_scan(path, "kitti"))
 
     for damaged in (contents[: len(contents) // 2], contents[:-300], b"", b"points" * 100):
         with pytest.raises(InvalidArgument, match=f"remote{suffix}: ."):
             read_scan(f"remote{suffix}", "kitti", contents=damaged)
     with pytest.raises(InvalidArgument, match="absent"):
         read_scan(tmp_path / f"absent{suffix}", "kitti")
+
+
+def test_columns_rename_a_files_own_unless_it_has_them(tmp_path, scan):
+    path = tmp_path / "scan.parquet"
+    pyarrow.parquet.write_table(pa.table(list(scan.T), names=["a", "b", "c", "i"]), path)
+    assert_same(voxelize(read_scan(path, "kitti", columns=FIELDS)), voxelize(scan))
+    with pytest.raises(InvalidArgument, match="not the 3 given"):
+        read_scan(path, "kitti", columns=FIELDS[:3])
+    pyarrow.parquet.write_table(pa.table(columns_of(scan)), path)
+    assert_same(voxelize(read_scan(path, "kitti", columns=FIELDS)), voxelize(scan))
 
 
 def test_argoverse_sweeps_with_their_poses(data):
