@@ -1,6 +1,6 @@
 #include "server/services.hpp"
 
-#include "pillarize/io/file.hpp"
+#include "pillarize/io/weights.hpp"
 #include "pillarize/v1/voxelizer.grpc.pb.h"
 #include "server/messages.hpp"
 
@@ -54,11 +54,7 @@ v1::DescribeReply description_of(const Config& config) {
     v1::Encoder& entry = (*reply.mutable_encoders())[name];
     entry.set_channels(static_cast<std::int64_t>(encoder.channels()));
     entry.set_features(static_cast<std::int64_t>(encoder.features()));
-    for (const Layer& layer : encoder.layers()) {
-      for (const auto* values : {&layer.weights, &layer.bias}) {
-        entry.set_checksum(io::checksum(std::as_bytes(std::span(*values)), entry.checksum()));
-      }
-    }
+    entry.set_checksum(io::checksum(encoder));
   }
   for (const LimitKey& key : limit_keys) {
     (*reply.mutable_limits())[std::string(key.name)] = config.limits.*key.member;

@@ -57,7 +57,7 @@ set_property(SOURCE module.cpp PROPERTY COMPILE_DEFINITIONS
 # Adds lib/pillarize/<name>.so, which module.hpp loads.
 function(pillarize_module name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
-  set(target pillarize_${name})
+  set(target pillarize_${name}_module)
   add_library(${target} MODULE ${arg_SOURCES})
   pillarize_target(${target})
   target_link_libraries(${target} PRIVATE pillarize_cli_parts ${arg_LIBRARIES})
@@ -69,4 +69,5 @@ endfunction()
 
 pillarize_module(picture
   SOURCES commands/view/drawing.cpp commands/view/picture.cpp LIBRARIES PkgConfig::cairo)
+pillarize_module(weights SOURCES input/weights.cpp LIBRARIES pillarize::weights)
 pillarize_module(remote SOURCES commands/remote.cpp LIBRARIES pillarize::client)

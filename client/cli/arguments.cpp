@@ -125,6 +125,26 @@ CLI::Option* add_server(CLI::App& app, ServerOptions& options,
   return server;
 }
 
+void add_encoder(CLI::App& app, EncoderOptions& options) {
+  auto* file =
+      add_path(app, "--encoder", options.file,
+               "Trained weights, .onnx or .safetensors: store features in place of voxels");
+  auto* canvas = app.add_flag("--canvas", options.canvas, "Also store the dense canvas");
+  for (CLI::Option* flag :
+       {file, canvas,
+        app.add_flag("--channels-last", options.channels_last, "As [frames, ny, nx, C]")
+            ->needs(canvas),
+        app.add_option("--encoder-epsilon", options.epsilon, "Of a .safetensors file's BatchNorms")
+            ->capture_default_str()
+            ->needs(file),
+        app.add_option_function<std::string>(
+               "--encoder-prefix", [&](const std::string& text) { options.prefix = text; },
+               "What its names start with, in a file of several encoders")
+            ->needs(file)}) {
+    flag->group("Encoder");
+  }
+}
+
 const std::string cloud_help = "A .bin, .npy, .pcd, .ply, .csv, .txt, .xyz or .frame.yaml";
 
 void define(CLI::App& app, VoxelizeOptions& options) {
@@ -142,7 +162,15 @@ void define(CLI::App& app, VoxelizeOptions& options) {
       ->check(CLI::Range(1, 256).description(""));
   app.add_flag("--json", options.json, "Print a line of JSON for each file");
   add_spec_and_reading(app, options.spec);
-  add_server(app, options.server)->excludes(device);
+  auto* server = add_server(app, options.server)->excludes(device);
+  app.add_option("--model", options.server.model,
+                 "One of the server's models, with its spec and any encoder")
+      ->type_name("NAME")
+      ->needs(server)
+      ->excludes("--config")
+      ->excludes("--preset")
+      ->group("Server");
+  add_encoder(app, options.encoder);
 }
 
 void define(CLI::App& app, SampleOptions& options) {
@@ -191,7 +219,7 @@ void define(CLI::App& app, CompareOptions& options) {
       "  pillarize compare ours.npz --voxels features.npy --coords coors.npy --any-order");
   add_path(app, "ours", options.ours, "An .npz from pillarize voxelize")->required();
   add_path(app, "reference", options.reference, "An .npz, or a folder of .npy files");
-  for (const std::string name : {"voxels", "coords", "num_points"}) {
+  for (const std::string name : {"voxels", "features", "coords", "num_points"}) {
     app.add_option_function<std::string>(
            flag_for(name),
            [&options, name](const std::string& text) { options.tensors[name] = text; },

@@ -2,8 +2,8 @@
 
 #include <string>
 
-// gRPC and Cairo take longer to load than a scan takes to convert, so the code that needs each
-// is a module, opened on first use.
+// gRPC, ONNX and Cairo take longer to load than a scan takes to convert, so the code that needs
+// each is a module, opened on first use.
 namespace pillarize::cli {
 
 /// The address of the module's `pillarize_module`. Throws Error.

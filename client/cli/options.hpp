@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -54,6 +55,15 @@ struct ServerOptions {
   std::filesystem::path cert;
   std::filesystem::path key;
   std::string server_name;
+  std::string model;
+};
+
+struct EncoderOptions {
+  std::filesystem::path file;
+  float epsilon = 1e-3F;
+  std::optional<std::string> prefix;
+  bool canvas = false;
+  bool channels_last = false;
 };
 
 struct VoxelizeOptions {
@@ -61,6 +71,7 @@ struct VoxelizeOptions {
   std::filesystem::path output;
   SpecOptions spec;
   ServerOptions server;
+  EncoderOptions encoder;
   std::string device = "cpu";
   /// 0 chooses by the number of cores.
   std::size_t jobs = 0;

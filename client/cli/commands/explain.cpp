@@ -207,7 +207,8 @@ std::array<Moved, ports.size()> find_moved(const ResolvedSpec& spec, const Surve
 }
 
 void explain_file(const ExplainOptions& options, const Settings& settings) {
-  const Survey found = survey(settings.spec, read_frame(options.input, settings));
+  const Frame frame = to_frame(read_input(options.input), settings.reading);
+  const Survey found = io::naming(options.input, [&] { return survey(settings.spec, frame); });
   const auto moved = find_moved(settings.spec, found);
   const std::string input = options.input;
   if (options.json) {

@@ -171,7 +171,7 @@ void print_fit(const Fit& fit, const ResolvedSpec& spec) {
       fmt::format("  occupied cells: {}; points in one: median {}, 99th percentile {}, most {}",
                   grouped(stats.pillars_found), grouped(fit.median_points), grouped(fit.p99_points),
                   grouped(fit.largest_cell)));
-  if (spec.layout != Layout::dynamic) {
+  if (spec.capped) {
     print_line(fmt::format("  max_pillars {}: {} used, {} dropped", grouped(spec.max_pillars),
                            percent(fit.pillars, spec.max_pillars),
                            counted(stats.pillars_found - fit.pillars, "pillar")));

@@ -9,7 +9,9 @@ namespace pillarize::cli {
 struct Remote {
   static constexpr const char* name = "remote";
 
-  Engine (*connect)(const ServerOptions& options, const ResolvedSpec& spec);
+  /// The settings of the server's model, with the user's own keys over its spec.
+  Settings (*settle_model)(const VoxelizeOptions& options);
+  Engine (*connect)(const ServerOptions& options, const Settings& settings);
   /// Says what the server is, if it is ready for work, and otherwise throws.
   std::string (*health)(const ServerOptions& options);
 };

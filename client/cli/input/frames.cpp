@@ -82,12 +82,9 @@ Frame to_frame(const Input& input, const Reading& reading) {
 
 Frame to_frame(const Input& input, const Settings& settings) {
   Frame frame = to_frame(input, settings.reading);
-  io::naming(input.files.front().path, [&] { return capacity(settings.spec, {&frame, 1}); });
+  io::naming(input.files.front().path,
+             [&] { return capacity(settings.spec, {&frame, 1}, settings.outputs); });
   return frame;
-}
-
-Frame read_frame(const fs::path& path, const Settings& settings) {
-  return to_frame(read_input(path), settings);
 }
 
 }  // namespace pillarize::cli

@@ -31,8 +31,7 @@ bool is_frame_file(const std::filesystem::path& path);
 Input read_input(const std::filesystem::path& path, const Allocator& allocator = Pool());
 Frame to_frame(const Input& input, const Reading& reading);
 
-/// Reads and decodes a frame, and checks that the spec can be met on it.
-Frame read_frame(const std::filesystem::path& path, const Settings& settings);
+/// Also checks that the spec can be met on it.
 Frame to_frame(const Input& input, const Settings& settings);
 
 }  // namespace pillarize::cli

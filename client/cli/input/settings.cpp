@@ -34,7 +34,7 @@ bool has_spec(const SpecOptions& options) {
   return !options.config.empty() || options.keys != Spec{};
 }
 
-Settings settle(const SpecOptions& options) try {
+Settings settle(const SpecOptions& options, bool with_encoder) try {
   if (!has_spec(options)) {
     throw UsageError("give a spec: --preset (" + join(preset_names()) +
                      "), --config FILE, or --range, --voxel-size and the other keys");
@@ -46,7 +46,7 @@ Settings settle(const SpecOptions& options) try {
                               .loader_steps = io::parse_loader_steps(options.loader_steps),
                               .keys = options.keys});
   }
-  const Spec& spec = config.spec;
+  const Spec spec = with_encoder ? for_encoder(config.spec) : config.spec;
 
   Settings settings{
       .spec = options.config.empty() ? resolve(spec)

@@ -8,6 +8,7 @@
 #include "options.hpp"
 #include "pillarize/cloud.hpp"
 #include "pillarize/io/cloud_file.hpp"
+#include "pillarize/outline.hpp"
 #include "pillarize/spec.hpp"
 
 namespace pillarize::cli {
@@ -24,12 +25,15 @@ struct Settings {
   Reading reading;
   /// The top of the intensity scale that the preset's or config's data set has.
   std::optional<double> top_intensity;
+  /// What an encoder adds to the result, and the checksum of its weights.
+  Outputs outputs{};
+  std::uint32_t weights_checksum = 0;
 };
 
 [[nodiscard]] bool has_spec(const SpecOptions& options);
 
 /// Prints a config's notes. Both throw UsageError.
-Settings settle(const SpecOptions& options);
+Settings settle(const SpecOptions& options, bool with_encoder = false);
 Reading settle_reading(const SpecOptions& options);
 
 /// The comma-separated numbers of a flag. Throws UsageError.

@@ -141,16 +141,24 @@ std::vector<Advice> advise(const Settings& settings, const Frame& frame, const S
     if (found) all.push_back(*found);
   }
   if (stats.over_max_pillars > 0) {
-    all.push_back({"max_pillars", fmt::format("max_pillars is {} and the points fill {}, so the "
-                                              "last were dropped; --max-pillars {} keeps them all",
-                                              grouped(spec.max_pillars),
-                                              grouped(stats.pillars_found), stats.pillars_found)});
+    // In the order of KeepPillars.
+    constexpr std::array lost{"last", "farthest", "rearmost"};
+    all.push_back(
+        {"max_pillars",
+         fmt::format("max_pillars is {} and the points fill {}, so the {} were dropped; "
+                     "--max-pillars {} keeps them all{}",
+                     grouped(spec.max_pillars), grouped(stats.pillars_found),
+                     lost[static_cast<std::size_t>(spec.keep_pillars)], stats.pillars_found,
+                     spec.keep_pillars == KeepPillars::first
+                         ? ", and --keep-pillars nearest the nearest"
+                         : "")});
   }
   if (stats.over_max_points > 0) {
-    all.push_back(
-        {"max_points",
-         fmt::format("full pillars keep their first {}, as in training; --max-points keeps more",
-                     counted(spec.max_points, "point"))});
+    const std::string points = counted(spec.max_points, "point");
+    all.push_back({"max_points", fmt::format("full pillars keep {}; --max-points keeps more",
+                                             spec.keep_points == KeepPoints::first
+                                                 ? "their first " + points + ", as in training"
+                                                 : points + " at random")});
   }
   return all;
 }

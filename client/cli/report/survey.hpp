@@ -34,7 +34,7 @@ struct Survey {
     std::array<std::int32_t, 3> index;
     /// All that fall in it, before max_points applies.
     std::int32_t points;
-    /// Whether it came before max_pillars was reached.
+    /// Whether it survives max_pillars.
     bool kept;
   };
 

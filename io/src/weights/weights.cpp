@@ -57,4 +57,13 @@ Encoder load_encoder(const std::filesystem::path& path, const WeightOptions& opt
   return naming(path, [&] { return parse_encoder(file, path, options); });
 }
 
+std::uint32_t checksum(const Encoder& encoder) {
+  std::uint32_t crc = 0;
+  for (const Layer& layer : encoder.layers()) {
+    crc = checksum(std::as_bytes(std::span(layer.weights)), crc);
+    crc = checksum(std::as_bytes(std::span(layer.bias)), crc);
+  }
+  return crc;
+}
+
 }  // namespace pillarize::io

@@ -23,6 +23,7 @@ using Names = std::vector<std::string>;
 /// What spconv, mmcv, mmdet3d, OpenPCDet, CenterPoint and NVIDIA call each tensor.
 const std::map<std::string, Names> usual_names{
     {"voxels", {"voxels", "voxel_features", "features", "pillars"}},
+    {"features", {"features", "pillar_features", "voxel_features"}},
     {"coords", {"coords", "coors", "voxel_coords", "coordinates", "indices", "voxel_idxs"}},
     {"num_points", {"num_points", "voxel_num_points", "num_points_per_voxel"}},
     {"num_pillars", {"num_pillars", "num_voxels", "voxel_num"}},
@@ -84,15 +85,15 @@ std::vector<std::int64_t> whole_numbers(const Tensor& tensor, std::size_t count)
   return {values.begin(), values.end()};
 }
 
-void check_shapes(const Result& tensors) {
+void check_shapes(const Result& tensors, bool packed) {
   const auto& coords = tensors.coords.shape;
   if (coords.size() != 2 || (coords[1] != 3 && coords[1] != 4)) {
     throw InvalidArgument(
         fmt::format("coords have the shape [{}], not [P, 3] or [P, 4]", fmt::join(coords, ", ")));
   }
   const auto& voxels = tensors.voxels.shape;
-  if (tensors.voxels.present() && (voxels.size() < 2 || voxels[0] != coords[0])) {
-    throw InvalidArgument(fmt::format("voxels have the shape [{}], and coords have {} rows",
+  if (tensors.voxels.present() && (voxels.size() < 2 || (!packed && voxels[0] != coords[0]))) {
+    throw InvalidArgument(fmt::format("values have the shape [{}], and coords have {} rows",
                                       fmt::join(voxels, ", "), coords[0]));
   }
   if (tensors.num_points.present() &&
@@ -102,8 +103,10 @@ void check_shapes(const Result& tensors) {
   }
 }
 
-Pillars to_pillars(const Result& tensors, bool xyz) {
-  check_shapes(tensors);
+/// `tensors.voxels` are the values to compare. With `per_point`, two dimensions mean packed points.
+Pillars to_pillars(const Result& tensors, bool xyz, bool per_point) {
+  const bool packed = per_point && tensors.voxels.shape.size() == 2 && tensors.num_points.present();
+  check_shapes(tensors, packed);
   std::int64_t rows = tensors.coords.shape[0];
   const std::int64_t width = tensors.coords.shape[1];
   // Past its pillar count, a fixed buffer may hold rows of earlier frames.
@@ -112,12 +115,17 @@ Pillars to_pillars(const Result& tensors, bool xyz) {
   }
   const auto coords = whole_numbers(tensors.coords, rows * width);
   const auto sizes = whole_numbers(tensors.num_points, rows);
-  Pillars pillars{.voxels = tensors.voxels, .stats = tensors.stats};
+  Pillars pillars{.values = tensors.voxels, .packed = packed, .stats = tensors.stats};
+  std::int64_t points = 0;
   for (std::int64_t number = 0; number < rows; ++number) {
-    Pillars::Row row{.number = number, .cell = {}};
+    Pillars::Row row{.number = number, .cell = {}, .first_point = points};
     std::copy_n(&coords[number * width], width, row.cell.end() - width);
     if (xyz) std::swap(row.cell[1], row.cell[3]);
     if (!sizes.empty()) row.points = sizes[number];
+    if (packed && (sizes[number] < 0 || (points += sizes[number]) > tensors.voxels.shape[0])) {
+      throw InvalidArgument(fmt::format("the point counts do not fit values of the shape [{}]",
+                                        fmt::join(tensors.voxels.shape, ", ")));
+    }
     if (row.points != 0 && row.cell[3] >= 0) pillars.rows.push_back(row);
   }
   return pillars;
@@ -169,23 +177,36 @@ Exit run_compare(const CompareOptions& options) {
   }
   const io::StoredResult stored = io::read_result(options.ours);
   const ResolvedSpec spec = resolve(stored.spec);
-  const Pillars ours = to_pillars(stored.result, false);
-
   const Reference reference(options);
-  const Result tensors{.voxels = ours.voxels.present() ? reference.find("voxels") : Tensor{},
-                       .coords = reference.find("coords"),
-                       .num_points = reference.find("num_points"),
-                       .num_pillars = reference.find("num_pillars")};
-  if (!tensors.coords.present()) reference.missing("coords", "coords");
-  // Files named one by one may leave out the values on purpose.
-  if (ours.voxels.present() && !tensors.voxels.present() && !options.reference.empty())
-    reference.missing("voxels", "voxels");
-  Names compared{"coords"};
-  if (tensors.num_points.present()) compared.emplace_back("num_points");
-  if (tensors.voxels.present()) compared.emplace_back("voxels");
+  Result theirs{.coords = reference.find("coords"),
+                .num_points = reference.find("num_points"),
+                .num_pillars = reference.find("num_pillars")};
+  if (!theirs.coords.present()) reference.missing("coords", "coords");
 
-  const Comparison found = compare(ours, to_pillars(tensors, options.coords_order == "xyz"), spec,
-                                   {options.tolerance, options.any_order});
+  // An encoder's features follow from its points, so they alone are compared, unless told
+  // otherwise.
+  Result result = stored.result;
+  const bool features = result.features.present() && !options.tensors.contains("voxels");
+  const std::string role = features ? "features" : "voxels";
+  if (features) result.voxels = result.features;
+  if (result.voxels.present()) theirs.voxels = reference.find(role);
+  // Files named one by one may leave out the values on purpose.
+  if (result.voxels.present() && !theirs.voxels.present() && !options.reference.empty()) {
+    reference.missing(role, role);
+  }
+  if (!features && options.tensors.contains("features")) {
+    throw UsageError("--features needs a result of an encoder, and no --voxels");
+  }
+  Names compared{"coords"};
+  if (theirs.num_points.present()) compared.emplace_back("num_points");
+  if (theirs.voxels.present()) compared.push_back(role);
+
+  const bool per_point = !features && spec.layout != Layout::mean;
+  Pillars ours = to_pillars(result, false, per_point);
+  ours.are_features = features;
+  const Comparison found =
+      compare(ours, to_pillars(theirs, options.coords_order == "xyz", per_point), spec,
+              {options.tolerance, options.any_order});
   if (options.json) {
     print_line(to_line(to_json(found, compared)));
   } else {

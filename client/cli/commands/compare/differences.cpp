@@ -39,9 +39,13 @@ double widest_gap(std::span<const double> a, std::span<const double> b, double l
   return widest;
 }
 
-std::span<const std::byte> bytes_of(const Tensor& voxels, const Row& row) {
-  const std::size_t size = voxels.bytes().size() / voxels.shape.front();
-  return voxels.bytes().subspan(row.number * size, size);
+/// A pillar's values, of so many `points`, or with 0 its whole row.
+std::span<const std::byte> bytes_of(const Pillars& side, const Row& row, std::int64_t points) {
+  const std::span<const std::byte> all = side.values.bytes();
+  const std::size_t point_bytes = side.values.shape.back() * size_of(side.values.type);
+  const std::size_t row_bytes = all.size() / side.values.shape.front();
+  return all.subspan((side.packed ? row.first_point : row.number) * row_bytes,
+                     points > 0 ? points * point_bytes : row_bytes);
 }
 
 Values values_of(std::span<const std::byte> bytes, ScalarType type) {
@@ -57,12 +61,13 @@ class Comparer {
       : ours_(ours), theirs_(theirs), spec_(spec), tolerance_(tolerance) {}
 
   Comparison run() {
-    if (has_values() && !std::ranges::equal(std::span(ours_.voxels.shape).subspan(1),
-                                            std::span(theirs_.voxels.shape).subspan(1))) {
-      return {.difference = fmt::format(
-                  "voxels have the shape [{}] in ours and [{}] in the reference",
-                  fmt::join(ours_.voxels.shape, ", "), fmt::join(theirs_.voxels.shape, ", ")),
-              .hint = "check --max-points, --layout and --fields"};
+    if (has_values() && !shapes_agree()) {
+      return {.difference = fmt::format("{} have the shape [{}] in ours and [{}] in the reference",
+                                        ours_.are_features ? "features" : "voxels",
+                                        fmt::join(ours_.values.shape, ", "),
+                                        fmt::join(theirs_.values.shape, ", ")),
+              .hint = ours_.are_features ? "check --encoder"
+                                         : "check --max-points, --layout and --fields"};
     }
     if (tolerance_.any_order) {
       compare_by_cell();
@@ -74,7 +79,22 @@ class Comparer {
 
  private:
   [[nodiscard]] bool has_values() const {
-    return ours_.voxels.present() && theirs_.voxels.present();
+    return ours_.values.present() && theirs_.values.present();
+  }
+
+  [[nodiscard]] bool either_packed() const { return ours_.packed || theirs_.packed; }
+
+  /// Packed points are compared with padded ones too, if the padded rows can hold them.
+  [[nodiscard]] bool shapes_agree() const {
+    const std::span ours = ours_.values.shape;
+    const std::span theirs = theirs_.values.shape;
+    if (!either_packed()) return std::ranges::equal(ours.subspan(1), theirs.subspan(1));
+    const auto holds = [&](const Pillars& side) {
+      const auto fits = [&](const Row& row) { return row.points <= side.values.shape[1]; };
+      return side.packed ||
+             (side.values.shape.size() == 3 && std::ranges::all_of(ours_.rows, fits));
+    };
+    return ours.back() == theirs.back() && holds(ours_) && holds(theirs_);
   }
 
   [[nodiscard]] Stats stats_of(const Row& row) const {
@@ -149,14 +169,15 @@ class Comparer {
                                 counted(*ours.points, "point"), grouped(*theirs.points)));
     }
     if (!has_values()) return;
-    const auto our_bytes = bytes_of(ours_.voxels, ours);
-    const auto their_bytes = bytes_of(theirs_.voxels, theirs);
-    if (ours_.voxels.type == theirs_.voxels.type &&
+    const std::int64_t points = either_packed() ? *ours.points : 0;
+    const auto our_bytes = bytes_of(ours_, ours, points);
+    const auto their_bytes = bytes_of(theirs_, theirs, points);
+    if (ours_.values.type == theirs_.values.type &&
         std::memcmp(our_bytes.data(), their_bytes.data(), our_bytes.size()) == 0) {
       return;
     }
-    const Values a = values_of(our_bytes, ours_.voxels.type);
-    Values b = values_of(their_bytes, theirs_.voxels.type);
+    const Values a = values_of(our_bytes, ours_.values.type);
+    Values b = values_of(their_bytes, theirs_.values.type);
     if (tolerance_.any_order) b = paired(a, b);
     const double widest = widest_gap(a, b);
     if (widest > tolerance_.absolute && tolerance_.any_order && ours.points == spec_.max_points &&
@@ -171,7 +192,7 @@ class Comparer {
 
   /// `b`, reordered so that each point of `a` is at the same place as its match, if any.
   [[nodiscard]] Values paired(const Values& a, const Values& b) const {
-    const std::size_t width = spec_.channels.size();
+    const std::size_t width = ours_.values.shape.back();
     const auto slot = [&](const Values& all, std::size_t number) {
       return std::span(all).subspan(number * width, width);
     };
@@ -208,15 +229,16 @@ class Comparer {
                                         std::size_t points) const {
     std::size_t i = 0;
     while (gap(a[i], b[i]) <= tolerance_.absolute) ++i;
+    const std::string values = fmt::format(
+        "is {:.9g} in ours and {:.9g} in the reference, {:.2g} apart", a[i], b[i], gap(a[i], b[i]));
+    if (ours_.are_features) return fmt::format(": feature {} {}", i, values);
     const std::size_t slot = i / spec_.channels.size();
     const std::size_t channel = i % spec_.channels.size();
     const std::string where =
         spec_.layout == Layout::mean
             ? ""
             : fmt::format(" of {} {}", slot < points ? "point" : "padding slot", slot);
-    return fmt::format(
-        ": channel {} ({}){} is {:.9g} in ours and {:.9g} in the reference, {:.2g} apart", channel,
-        spec_.channels[channel], where, a[i], b[i], gap(a[i], b[i]));
+    return fmt::format(": channel {} ({}){} {}", channel, spec_.channels[channel], where, values);
   }
 
   const Pillars& ours_;
@@ -263,7 +285,8 @@ std::string likely_cause(const Pillars& ours, const Pillars& theirs, const Resol
   }
   if (nearly_all(shared)) {
     return agree({HUGE_VAL, tolerance.any_order})
-               ? "cells and counts agree, so check --layout, --scale and --dtype"
+               ? fmt::format("cells and counts agree, so check {}--layout, --scale and --dtype",
+                             ours.are_features ? "--encoder, " : "")
                : "most cells agree; pillarize explain shows which points other index arithmetic "
                  "moves";
   }

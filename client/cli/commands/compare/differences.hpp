@@ -21,11 +21,16 @@ struct Pillars {
     std::int64_t number;
     CellKey cell;
     std::optional<std::int64_t> points;
+    /// Where its points start in packed values.
+    std::int64_t first_point = 0;
   };
 
   std::vector<Row> rows;
-  /// [P, points, channels], [P, channels] or absent, of any type.
-  Tensor voxels;
+  /// `voxels` or `features`: [P, points, channels], [P, channels] or absent, of any type.
+  Tensor values;
+  /// Whether they are [points, channels] instead, pillar after pillar.
+  bool packed = false;
+  bool are_features = false;
   /// For each frame, if known: they bound what the caps can explain.
   std::vector<Stats> stats;
 };

@@ -196,7 +196,7 @@ class View {
     entry(ramp(0.4), "with room", found_.pillars - full_pillars);
     if (spec_.max_points > 0) {
       entry(full, "full, at " + grouped(spec_.max_points), full_pillars);
-      entry(over_cap, "dropped, after " + grouped(spec_.max_pillars),
+      entry(over_cap, "dropped, over " + grouped(spec_.max_pillars),
             stats.pillars_found - found_.pillars);
     }
     y += 22;

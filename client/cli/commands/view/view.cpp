@@ -24,8 +24,8 @@ Exit run_view(const ViewOptions& options) {
   check_replaceable(options.output, options.force, [](const io::Bytes& file) {
     return file.text().find(mark) == png_header_bytes;
   });
-  const Frame frame = read_frame(options.input, settings);
-  const Survey found = survey(settings.spec, frame);
+  const Frame frame = to_frame(read_input(options.input), settings.reading);
+  const Survey found = io::naming(options.input, [&] { return survey(settings.spec, frame); });
   std::string png =
       load<Picture>().draw(options.input.filename(), settings.spec, found, options.size);
   png.insert(png_header_bytes, mark);

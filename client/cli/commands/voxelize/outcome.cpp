@@ -22,9 +22,14 @@ std::string Outcome::json_line() const {
 
 std::string source_line(const Settings& settings) {
   const Reading& reading = settings.reading;
-  return to_line({{"columns", reading.columns.given},
-                  {"transform", reading.transform ? Json(*reading.transform) : Json()}}) +
-         '\n';
+  Json line{{"columns", reading.columns.given},
+            {"transform", reading.transform ? Json(*reading.transform) : Json()}};
+  if (const Outputs& outputs = settings.outputs; outputs.features > 0) {
+    line["encoder"] = {{"crc32", settings.weights_checksum},
+                       {"canvas", outputs.canvas},
+                       {"channels_last", outputs.channels_last}};
+  }
+  return to_line(line) + '\n';
 }
 
 std::string source_line(const Input& input) {

@@ -27,8 +27,8 @@ struct Outcome {
   [[nodiscard]] std::string json_line() const;
 };
 
-/// The lines of a stored result's `source`, with their newlines: how the files were read, and then
-/// each frame's files. With the spec, they fix the result.
+/// The lines of a stored result's `source`, with their newlines: how the files were read and
+/// encoded, and then each frame's files. With the spec, they fix the result.
 std::string source_line(const Settings& settings);
 std::string source_line(const Input& input);
 

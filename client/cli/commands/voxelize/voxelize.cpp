@@ -7,6 +7,7 @@
 
 #include "commands/remote.hpp"
 #include "input/search.hpp"
+#include "input/weights.hpp"
 #include "module.hpp"
 #include "outcome.hpp"
 #include "overwrite.hpp"
@@ -19,13 +20,22 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Engine local_engine(const std::string& device_name, const ResolvedSpec& spec) {
+/// Loads the user's encoder, and notes in `settings` what it gives.
+Encoding load_encoding(const EncoderOptions& options, Settings& settings) {
+  const auto& weights = load<Weights>();
+  const Encoding encoding{weights.read(options), options.canvas, options.channels_last};
+  settings.outputs = io::naming(options.file, [&] { return outputs_of(settings.spec, encoding); });
+  settings.weights_checksum = weights.checksum(encoding.encoder);
+  return encoding;
+}
+
+Engine local_engine(const std::string& device_name, const ResolvedSpec& spec,
+                    const std::optional<Encoding>& encoding) {
   const Device device = as_usage([&] { return Device::parse(device_name); });
   require_device(device);
-  return {describe(device), [device, stated = spec.to_spec()]() -> Voxelize {
-            return [voxelizer = std::make_shared<Voxelizer>(stated, device)](auto frames) {
-              return (*voxelizer)(frames);
-            };
+  return {describe(device), [device, encoding, stated = spec.to_spec()]() -> Voxelize {
+            return [voxelizer = std::make_shared<Voxelizer>(stated, encoding, device)](
+                       auto frames) { return (*voxelizer)(frames); };
           }};
 }
 
@@ -35,11 +45,17 @@ void print_batch(const std::vector<Outcome>& outcomes, const Result& result, con
     print_line("  " + dropped_in_words(outcome.stats));
     print_hints(outcome.advice);
   }
-  const bool dense = result.voxels.present();
-  const Tensor& main = dense ? result.voxels : result.coords;
-  print_line(fmt::format("{}: {} [{}] {}, made on {}", outcomes.front().output.string(),
-                         dense ? "voxels" : "coords", fmt::join(main.shape, ", "),
-                         name_of(main.type), engine.name));
+  std::vector<std::string> tensors;
+  for (const auto& [name, member] : result_tensors) {
+    const Tensor& tensor = result.*member;
+    const bool alone =
+        member == &Result::coords && !result.voxels.present() && !result.features.present();
+    if (!tensor.present() || (tensor.type == ScalarType::int32 && !alone)) continue;
+    tensors.push_back(
+        fmt::format("{} [{}] {}", name, fmt::join(tensor.shape, ", "), name_of(tensor.type)));
+  }
+  print_line(fmt::format("{}: {}, made on {}", outcomes.front().output.string(),
+                         fmt::join(tensors, ", "), engine.name));
 }
 
 /// A batch with a frame missing would number the others wrongly, so it is written whole or not at
@@ -90,10 +106,25 @@ Exit run_voxelize(const VoxelizeOptions& options) {
     throw UsageError("-o must end in .npz for one batch, or in / for a folder, unlike '" +
                      output.string() + "'");
   }
-  const Settings settings = settle(options.spec);
-  const Engine engine = options.server.address.empty()
-                            ? local_engine(options.device, settings.spec)
-                            : load<Remote>().connect(options.server, settings.spec);
+  const bool remote = !options.server.address.empty();
+  const bool has_weights = !options.encoder.file.empty();
+  if (remote && has_weights) {
+    throw UsageError(
+        "a server takes no weights from its clients: start it with --encoder NAME=FILE, and give "
+        "--model NAME");
+  }
+  Settings settings = options.server.model.empty() ? settle(options.spec, has_weights)
+                                                   : load<Remote>().settle_model(options);
+  std::optional<Encoding> encoding;
+  as_usage([&] {
+    if (has_weights) encoding = load_encoding(options.encoder, settings);
+    if (options.encoder.canvas && settings.outputs.features == 0) {
+      throw UsageError("--canvas needs --encoder, or a --model that has one");
+    }
+    outline(settings.spec, settings.outputs);
+  });
+  const Engine engine = remote ? load<Remote>().connect(options.server, settings)
+                               : local_engine(options.device, settings.spec, encoding);
   return (folder ? convert_folder : convert_batch)(options, settings, engine);
 }
 

@@ -30,6 +30,9 @@ Encoder load_encoder(const std::filesystem::path& path, const WeightOptions& opt
 Encoder parse_encoder(const Bytes& file, const std::filesystem::path& path,
                       const WeightOptions& options = {});
 
+/// The CRC-32 of each layer's weights and then its bias, which tells retrained weights apart.
+std::uint32_t checksum(const Encoder& encoder);
+
 /// An array in C order.
 struct Weights {
   std::vector<std::int64_t> shape{};
