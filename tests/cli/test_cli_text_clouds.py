@@ -15,6 +15,8 @@ FORMS = {
     "clean": CLEAN,
     "no_header": ROWS,
     "crlf_and_mark": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "cr_alone": CLEAN.replace("\n", "\r"),
+    "comments": "#1,2,3,4\n" + ROWS + "# 1,2,3,4\n#end\n",
     "spaces": "  " + CLEAN.replace(",", "   "),
     "comma_and_space": CLEAN.replace(",", ", "),
     "bars": CLEAN.replace(",", " | "),
@@ -46,6 +48,8 @@ DOUBTS = {
     "word": (CLEAN.replace("0.25", "n/a"), "line 3 has 'n/a' for 'intensity'"),
     "first_row": (CLEAN.replace("5.25", "oops"), "line 2 has 'oops' for 'x'"),
     "first_row_alone": (ROWS.replace("5.25", "oops"), "line 1 has 'oops' for 'x'"),
+    "formula": (CLEAN.replace("9,", "#DIV/0!,"), "line 3 has '#DIV/0!' for 'x'"),
+    "first_formula": (ROWS.replace("5.25", "#N/A"), "line 1 has '#N/A' for 'x'"),
     "blank": (CLEAN.replace("1.5", ""), "line 2 has no value for 'y'"),
     "cut": (CLEAN[:-12], "line 3 has 2 values for 4 columns"),
     "total": (CLEAN + "Total,,,0.75\n", "line 4 has 'Total'"),
@@ -88,6 +92,11 @@ def test_columns_settle_what_the_names_leave_open():
 def test_a_damaged_intensity_is_not_filled():
     content, cause = DOUBTS["word"]
     assert cause in refused_by_both(write("scan.csv", content), fill={"intensity": 0})
+
+
+def test_a_blank_first_cell_does_not_shift_the_columns():
+    write("scan.csv", ROWS.removeprefix("5.25"))
+    assert "line 2 starts with a value" in refused_by_both("scan.csv", fill={"intensity": 0})
 
 
 def test_a_header_alone_is_an_empty_cloud():

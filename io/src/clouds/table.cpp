@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <optional>
 
 #include "pillarize/columns.hpp"
@@ -17,8 +18,6 @@ namespace {
 /// A space stands for any run of spaces and tabs.
 constexpr std::string_view separators = ";\t|, ";
 constexpr std::size_t max_title_lines = 1000;
-
-bool is_comment(std::string_view line) { return line.starts_with('#') || line.starts_with("//"); }
 
 std::optional<double> with_either_mark(std::string_view cell) {
   const auto value = parse_number<double>(cell);
@@ -34,6 +33,14 @@ Cells cells_of(std::string_view line, char separator) {
 }
 
 std::size_t count_numbers(const Cells& cells) { return std::ranges::count_if(cells, is_number); }
+
+/// A row that starts with a spreadsheet's error, such as #N/A, is a damaged point and no comment.
+bool is_comment(std::string_view line, const Cells& cells) {
+  if (!line.starts_with('#')) return line.starts_with("//");
+  const std::string_view first = cells.front().substr(1);
+  return first.empty() || is_number(first) || first.find(' ') != first.npos ||
+         count_numbers(cells) < 2;
+}
 
 std::size_t without_last_blanks(const Cells& cells) {
   std::size_t count = cells.size();
@@ -100,7 +107,7 @@ Preamble read_preamble(Lines& lines) {
     }
     found.separator = best_separator(line, found.columns.size());
     const Cells cells = cells_of(line, found.separator);
-    if (is_comment(line) || !is_point(cells, found.columns)) {
+    if (is_comment(line, cells) || !is_point(cells, found.columns)) {
       if (cloud_compare) found.promised = to_number<std::size_t>(line).value_or(0);
       if (line.find_first_not_of(separators) != line.npos && !is_number(line)) above = bare;
       continue;
@@ -175,7 +182,7 @@ class Numbers {
 
 /// A field of doubles for each column. Blank ones at the left are only a margin.
 std::vector<Field> to_fields(const CloudFile& file, std::vector<Column>& columns,
-                             const Cells& first) {
+                             const Cells& first, std::size_t rows) {
   if (columns.empty()) columns.resize(without_last_blanks(first));
   if (columns.size() > max_stored_fields) {
     throw InvalidArgument("it has over " + to_text(max_stored_fields) +
@@ -188,7 +195,7 @@ std::vector<Field> to_fields(const CloudFile& file, std::vector<Column>& columns
     fields.push_back({columns[i].name, i * 8, ScalarType::float64});
   }
   if (file.given.empty()) name_intensity(file.spec, fields);
-  name_columns(fields, file, std::ranges::count(file.bytes.text(), '\n'));
+  name_columns(fields, file, rows);
   return fields;
 }
 
@@ -213,33 +220,39 @@ bool names_axes(std::string_view text) {
 }
 
 Cloud read_table(const CloudFile& file) {
-  Lines lines = Lines::of_file(file.bytes.text());
+  // Excel's "CSV (Macintosh)" ends its lines in CR alone.
+  std::string copy(file.bytes.text().find('\n') == std::string_view::npos ? file.bytes.text() : "");
+  std::ranges::replace(copy, '\r', '\n');
+  Lines lines = Lines::of_file(copy.empty() ? file.bytes.text() : copy);
+  const std::size_t line_ends = std::ranges::count(lines.rest(), '\n');
   Preamble preamble = read_preamble(lines);
   std::vector<Column>& columns = preamble.columns;
   if (columns.empty()) refuse_numbered_header(preamble, lines);
   Cells cells = cells_of(preamble.first_row, preamble.separator);
-  const std::vector<Field> fields = to_fields(file, columns, cells);
+  const std::vector<Field> fields = to_fields(file, columns, cells, line_ends);
   const std::vector<char> needed = needed_fields(file.spec, fields);
+  const std::size_t margin = columns.size() - fields.size();
   std::vector<char> numeric(fields.size(), 1);
 
   // Each row takes a line, and at least a byte for each column.
-  const std::string_view rest = lines.rest();
-  const std::size_t room =
-      std::min<std::size_t>(std::ranges::count(rest, '\n'), rest.size() / columns.size()) + 2;
+  const std::size_t room = std::min(line_ends, lines.rest().size() / columns.size()) + 2;
   Cloud cloud{.point_step = columns.size() * sizeof(double)};
   const Bytes rows = allocate(room * cloud.point_step, file.allocator);
   Numbers numbers(preamble.separator);
   std::vector<double> row(columns.size());
   for (auto line = preamble.first_row; !line.empty(); line = lines.next_row()) {
-    if (is_comment(line)) continue;
     split_cells(line, preamble.separator, cells);
     const std::size_t used = without_last_blanks(cells);
-    if (used == 0) continue;
+    if (used == 0 || is_comment(line, cells)) continue;
     if (used > columns.size() || cells.size() < columns.size()) {
       lines.fail("has " + to_text(used) + " values for " + to_text(columns.size()) + " columns" +
                  (preamble.separator == ',' && used > columns.size()
                       ? "; a comma cannot both separate them and mark decimals"
                       : ""));
+    }
+    if (!std::all_of(cells.begin(), cells.begin() + margin,
+                     std::mem_fn(&std::string_view::empty))) {
+      lines.fail("starts with a value, where the first row has none");
     }
     for (std::size_t f = 0; f < fields.size(); ++f) {
       const std::size_t i = fields[f].offset / sizeof(double);
