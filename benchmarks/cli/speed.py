@@ -27,7 +27,7 @@ from PIL import Image
 from pypcd4 import Encoding, PointCloud
 
 ROOT = Path(__file__).resolve().parents[2]
-sys.path[:0] = [str(ROOT / "tests" / "golden"), str(ROOT / "tests" / "cli")]
+sys.path[:0] = [str(ROOT / folder) for folder in ("tests/golden", "tests/cli", "build/python")]
 
 from cli_support import KITTI, PROGRAMS, server  # noqa: E402
 from sample_files import AUTOWARE, DATA_SET, MODEL, SPEC, pcd, ply, records  # noqa: E402
@@ -84,7 +84,7 @@ def saved(name: str, content: bytes) -> Path:
 
 
 def street(program: Path, points: int, seed: int) -> np.ndarray:
-    run(program, "sample", "-o", "street.bin", "--points", points, "--seed", seed)
+    run(program, "sample", "-o", "street.bin", "--points", points, "--seed", seed, "--force")
     return np.fromfile("street.bin", "f4").reshape(-1, 4)
 
 
@@ -106,6 +106,7 @@ def format_cases(scan: np.ndarray, voxels: np.ndarray) -> Iterator[Case]:
     frame = saved("a.frame.yaml", f"clouds: [{', '.join(map(str, parts))}]".encode())
     text_pcd = saved("text.pcd", pcd(rows, DATA="ascii")[: -rows.nbytes] + text)
     text_ply = saved("text.ply", ply(rows[:0], "ascii", count=len(rows)) + text)
+    table = saved("a.csv", b"x,y,z,intensity\n" + text.replace(b" ", b","))
     formats: list[tuple[str, list[Path], Callable[[], object] | None]] = [
         (".bin", [saved("a.bin", scan.tobytes())], None),
         (".npy", [Path("a.npy")], None),
@@ -115,6 +116,7 @@ def format_cases(scan: np.ndarray, voxels: np.ndarray) -> Iterator[Case]:
         ("PCD ascii", [text_pcd], partial(np.loadtxt, text_pcd, "f4", skiprows=11)),
         ("PLY binary", [saved("a.ply", ply(rows))], None),
         ("PLY ascii", [text_ply], partial(np.loadtxt, text_ply, "f4", skiprows=9)),
+        ("CSV", [table], partial(np.loadtxt, table, delimiter=",", skiprows=1)),
         ("frame of 10 clouds", [frame, *parts], None),
     ]
     for name, inputs, peer in formats:
@@ -236,7 +238,7 @@ def measure(case: Case, programs: list[Path]) -> str:
         assert case.check(run("time", "-f%M", "-o", "peak", *words)), words
         peaks.append(int(Path("peak").read_text()) / 1024)
         sides.append(partial(run, *words))
-    sizes = [path.stat().st_size for path in OUT.iterdir()]
+    sizes = [path.stat().st_size for path in OUT.glob("[!.]*")]
     *times, least = best_ms([*sides, floor(case.inputs, sizes)], 5 if len(sizes) > 1 else 2)
     cells = [f"{ms:.1f} ms, {peak:.0f} MiB" for ms, peak in zip(times, peaks, strict=True)]
     peer = f"{best_ms([case.peer], 2)[0]:.1f} ms" if case.peer else ""

@@ -42,6 +42,10 @@ bool is_comment(std::string_view line, const Cells& cells) {
          count_numbers(cells) < 2;
 }
 
+std::string_view without_comment_mark(std::string_view line) {
+  return line.substr(std::min(line.find_first_not_of("#/"), line.size()));
+}
+
 std::size_t without_last_blanks(const Cells& cells) {
   std::size_t count = cells.size();
   while (count > 0 && cells[count - 1].empty()) --count;
@@ -92,36 +96,48 @@ bool is_point(const Cells& cells, const std::vector<Column>& columns) {
   return is_number(cells.front());
 }
 
+/// Looks at the line above the first point, where no header names the axes. Words there are a
+/// header all the same, since they say that the columns may be others.
+std::vector<Column> columns_above(std::string_view line, const Preamble& found) {
+  Cells cells = cells_of(without_comment_mark(line), found.separator);
+  cells.resize(without_last_blanks(cells));
+  if (cells.size() != without_last_blanks(cells_of(found.first_row, found.separator))) return {};
+  if (count_numbers(cells) == 0) return to_columns(cells);
+  if (count_numbers(cells) * 2 < cells.size() || line != without_comment_mark(line)) return {};
+  throw InvalidArgument("the line " + quote(line) + " could be a title or a damaged point");
+}
+
 Preamble read_preamble(Lines& lines) {
   Preamble found;
   std::string_view above;
-  bool cloud_compare = false;
+  std::size_t skipped = 0;
   for (std::size_t count = 0; count < max_title_lines; ++count) {
     const std::string_view line = found.first_row = lines.next_row();
+    if (line.empty() && !found.columns.empty() && skipped == 0) return found;
     if (line.empty()) break;
-    const std::string_view bare = line.substr(std::min(line.find_first_not_of("#/"), line.size()));
-    if (auto header = as_header(bare)) {
+    if (auto header = as_header(without_comment_mark(line))) {
       found.columns = *std::move(header);
-      cloud_compare = line.starts_with("//");
+      above = line;
+      skipped = 0;
       continue;
     }
     found.separator = best_separator(line, found.columns.size());
     const Cells cells = cells_of(line, found.separator);
-    if (is_comment(line, cells) || !is_point(cells, found.columns)) {
-      if (cloud_compare) found.promised = to_number<std::size_t>(line).value_or(0);
-      if (line.find_first_not_of(separators) != line.npos && !is_number(line)) above = bare;
-      continue;
+    const bool comment = is_comment(line, cells);
+    if (!comment && is_point(cells, found.columns)) {
+      if (found.columns.empty()) found.columns = columns_above(above, found);
+      return found;
     }
-    // A header that does not name the axes still says that the columns may be others.
-    Cells names = cells_of(above, found.separator);
-    names.resize(without_last_blanks(names));
-    if (found.columns.empty() && names.size() == without_last_blanks(cells) &&
-        count_numbers(names) == 0) {
-      found.columns = to_columns(names);
+    if (is_number(line)) {
+      if (above.starts_with("//")) found.promised = to_number<std::size_t>(line).value_or(0);
+    } else if (without_last_blanks(cells) > 0) {
+      above = line;
+      // Under a header there may be one line of units, or of a sensor's settings.
+      if (!comment && !found.columns.empty() && (++skipped > 1 || cells.size() < 2)) {
+        lines.fail("is not a point, with a value for each of the header's columns");
+      }
     }
-    return found;
   }
-  if (found.first_row.empty() && !found.columns.empty()) return found;
   throw InvalidArgument("it has no rows of three or more numbers");
 }
 
