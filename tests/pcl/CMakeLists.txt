@@ -1,6 +1,7 @@
 find_package(PCL 1.13 REQUIRED QUIET COMPONENTS common)
 # Asking PCL's package for this component would also search for VTK, Qt and MPI.
 find_library(PCL_IO_FILE pcl_io HINTS ${PCL_LIBRARY_DIRS} REQUIRED)
+add_compile_options(-include ${CMAKE_CURRENT_SOURCE_DIR}/boost_for_clang.hpp)
 
 pillarize_test(pcl_tests SOURCES adapter_test.cpp readers_test.cpp
   LIBRARIES pillarize::io pillarize::pcl ${PCL_IO_FILE})

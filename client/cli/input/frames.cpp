@@ -26,6 +26,7 @@ Frame gather_sweeps(const std::vector<Cloud>& clouds, const std::vector<io::Clou
     }
   }
   std::vector<Sweep> sweeps;
+  sweeps.reserve(by_stamp.size());
   for (const auto& [stamp, i] : by_stamp) sweeps.push_back({clouds[i], *entries[i].pose, stamp});
   return merge_sweeps(sweeps);
 }

@@ -40,7 +40,7 @@ bool holds_halves(Floats values) {
     const std::uint32_t low = std::bit_cast<std::uint32_t>(value) & 0x7fffU;
     return low != 0 && (low < 0x0800 || low > 0x6c00);
   };
-  const auto odd = [](float v) { return v != 0 && !(std::abs(v) > 1e-4F && std::abs(v) < 1e4F); };
+  const auto odd = [](float v) { return v != 0 && (std::abs(v) < 1e-4F || std::abs(v) > 1e4F); };
   return share(values, 1, 0, noise) < 0.03 && share(values, 1, 0, busy) > 0.4 &&
          share(values, 1, 0, odd) > 0.1;
 }

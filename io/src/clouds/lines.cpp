@@ -61,7 +61,7 @@ std::string_view Lines::next_line() {
 std::string_view Lines::next_row() {
   const std::string_view line = next_line();
   if (line.empty()) return line;
-  const std::string_view rest(line.end(), rest_.data());
+  const std::string_view rest(line.end(), rest_.begin());
   return {line.data(), line.size() + std::min(rest.find_first_not_of("\t "), rest.size())};
 }
 

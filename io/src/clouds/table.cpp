@@ -142,7 +142,7 @@ Preamble read_preamble(Lines& lines) {
 }
 
 /// pandas writes 0,1,2,3 over columns that have no names.
-void refuse_numbered_header(const Preamble& preamble, Lines lines) {
+void refuse_numbered_header(const Preamble& preamble, const Lines& lines) {
   Cells cells = cells_of(preamble.first_row, preamble.separator);
   if (cells.front().empty()) cells.erase(cells.begin());
   for (std::size_t i = 0; i < cells.size(); ++i) {

@@ -59,6 +59,7 @@ std::vector<Column> to_columns(std::span<const std::string_view> header) {
     }
   }
   std::vector<Column> columns;
+  columns.reserve(titles.size());
   for (const std::string& title : titles) columns.push_back({split_unit(title).first});
   for (std::size_t axis = 0; axis < 3; ++axis) {
     bool found = false;

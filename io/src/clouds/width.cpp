@@ -26,7 +26,7 @@ constexpr unsigned magnitude = 0x0f;
 
 std::uint8_t kind_of(float value) {
   const float size = std::abs(value);
-  if (!(size > 0 && size < INFINITY)) return 0;
+  if (size == 0 || !std::isfinite(size)) return 0;
   const int exponent = static_cast<int>(std::bit_cast<std::uint32_t>(size) >> 23U) - 127;
   const bool is_whole = size >= 0x1p23F || size == static_cast<float>(static_cast<int>(size));
   return present | (value < 0 ? negative : 0) | (is_whole ? whole : 0) |

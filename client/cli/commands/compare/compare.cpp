@@ -122,7 +122,8 @@ Pillars to_pillars(const Result& tensors, bool xyz, bool per_point) {
     std::copy_n(&coords[number * width], width, row.cell.end() - width);
     if (xyz) std::swap(row.cell[1], row.cell[3]);
     if (!sizes.empty()) row.points = sizes[number];
-    if (packed && (sizes[number] < 0 || (points += sizes[number]) > tensors.voxels.shape[0])) {
+    points += packed ? sizes[number] : 0;
+    if (packed && (sizes[number] < 0 || points > tensors.voxels.shape[0])) {
       throw InvalidArgument(fmt::format("the point counts do not fit values of the shape [{}]",
                                         fmt::join(tensors.voxels.shape, ", ")));
     }

@@ -58,8 +58,7 @@ void FolderRecord::save() {
   std::string text = std::string(signature) + '\0' + made_with + '\0';
   for (const auto& [output, source] : sources) text += output + '\0' + source + '\0';
   // It is rewritten in place, since the lock is on this file.
-  std::rewind(file_.get());
-  if (::ftruncate(::fileno(file_.get()), 0) != 0 ||
+  if (std::fseek(file_.get(), 0, SEEK_SET) != 0 || ::ftruncate(::fileno(file_.get()), 0) != 0 ||
       std::fwrite(text.data(), text.size(), 1, file_.get()) != 1 || std::fflush(file_.get()) != 0) {
     cannot_write(path_);
   }
