@@ -40,6 +40,7 @@ def test_real_scans_of_another_width_are_refused(data):
         (lambda points: points.astype("f2"), "float16"),
         (lambda points: points.astype("f8"), "float64"),
         (lambda points: points.astype("f8") * 1.1, "float64"),
+        (lambda points: points.astype("f2").astype("f8"), "float64"),
         (lambda points: points.astype(">f4"), "big-endian"),
         (lambda points: points.T, "transposed"),
     ],

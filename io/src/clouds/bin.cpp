@@ -34,15 +34,31 @@ bool is_no_length(float value) {
 }
 
 /// The low half of a float32 is noise, so it often lies outside the range of a scan's float16s.
-bool holds_halves(Floats values) {
+bool holds_halves(Floats values, std::size_t width) {
   const auto busy = [](float value) { return std::bit_cast<std::uint32_t>(value) % 256 != 0; };
   const auto noise = [](float value) {
     const std::uint32_t low = std::bit_cast<std::uint32_t>(value) & 0x7fffU;
-    return low != 0 && (low < 0x0800 || low > 0x6c00);
+    return low != 0 && (low < 0x0800 || (low > 0x6c00 && low < 0x7c00));
   };
-  const auto odd = [](float v) { return v != 0 && (std::abs(v) < 1e-4F || std::abs(v) > 1e4F); };
-  return share(values, 1, 0, noise) < 0.03 && share(values, 1, 0, busy) > 0.4 &&
-         share(values, 1, 0, odd) > 0.1;
+  const auto odd = [](float v) { return v != 0 && (std::abs(v) < 1e-4F || std::abs(v) > 2e7F); };
+  const auto in_xyz = [&](bool (*passes)(float)) {
+    return share(values, width, 0, passes) + share(values, width, 1, passes) +
+           share(values, width, 2, passes);
+  };
+  const double in_use = in_xyz(busy);
+  return in_use > 0.4 && in_xyz(noise) < 0.04 * in_use && in_xyz(odd) > 0.05 * in_use;
+}
+
+/// The high half of a scan's float64 reads as a float32 of a few units. Its low half is noise, or
+/// nearly all zeros if it was once a float32.
+bool holds_doubles(Floats values) {
+  const auto high = [](float v) {
+    return v == 0 || std::isnan(v) || (std::abs(v) > 0.1F && std::abs(v) < 64);
+  };
+  const auto fraction = [](float v) { return v != std::trunc(v); };
+  const auto zeros = [](float v) { return std::bit_cast<std::uint32_t>(v) << 3U == 0; };
+  return share(values, 2, 1, high) > 0.9 && share(values, 2, 1, fraction) > 0.15 &&
+         (share(values, 2, 0, is_no_length) > 0.1 || share(values, 2, 0, zeros) > 0.99);
 }
 
 /// Refuses values that no choice of columns would make into points.
@@ -51,11 +67,9 @@ void check_encoding(Floats values, const Periods& periods, std::size_t width) {
     throw InvalidArgument("its values " + finding + ", and not rows of float32; convert them, or " +
                           "describe them, as an .npy does");
   };
-  if (holds_halves(values)) refuse("look like float16");
-  if (share(values, width, 0, is_no_length) > 0.2) {
-    refuse(share(values, 2, 1, is_no_length) < 0.02 ? "look like float64"
-                                                    : "look like text, integers or big-endian");
-  }
+  if (holds_halves(values, width)) refuse("look like float16, or big-endian");
+  if (holds_doubles(values)) refuse("look like float64");
+  if (share(values, width, 0, is_no_length) > 0.2) refuse("look like text, integers or big-endian");
   if (periods.transposed()) refuse("look transposed, with one column after another");
 }
 
