@@ -49,7 +49,9 @@ target_compile_definitions(pillarize_kernels PUBLIC
 if(PILLARIZE_CUDA)
   target_sources(pillarize_kernels PRIVATE
     cuda/backend.cpp
+    cuda/consumers.cpp
     cuda/copy.cu
+    cuda/encode.cu
     cuda/launcher.cpp
     cuda/runtime.cpp
     cuda/scatter.cu

@@ -9,6 +9,7 @@
 #include "pillarize/sweeps.hpp"
 #include "support/environment.hpp"
 #include "support/golden.hpp"
+#include "support/reference.hpp"
 
 namespace pillarize::bench {
 namespace {
@@ -144,6 +145,7 @@ std::vector<Case> all_cases() {
   add("waymo", "waymo", waymo);
   add("waymo_shuffled", "waymo", changed(waymo, shuffle));
   add("nuscenes", "nuscenes", nuscenes);
+  add("nuscenes_shuffled", "nuscenes", changed(nuscenes, shuffle));
   add("street", "kitti", {street(120'000, 7), street(120'000, 8)});
   add("street_1000_points", "kitti", {street(1000, 7)});
   add("kitti_batch_of_32", "kitti", kitti, 32);
@@ -171,6 +173,26 @@ std::vector<Case> all_cases() {
   add_alone("kitti/raw_100_points", {.preset = "kitti", .max_points = 100}, kitti);
   add_alone("kitti/dynamic", {.preset = "kitti", .layout = Layout::dynamic}, kitti);
   add_alone("kitti_voxel/raw", {.preset = "kitti-voxel"}, kitti);
+  add_alone("kitti/raw_packed", {.preset = "kitti", .packed = true}, kitti);
+  add_alone("kitti/raw_front", {.preset = "kitti", .keep_pillars = KeepPillars::front}, kitti);
+  add_alone("kitti/raw_front_overflowing",
+            {.preset = "kitti", .max_pillars = 4000, .keep_pillars = KeepPillars::front}, kitti);
+  add_alone("kitti/raw_random_overflowing", {.preset = "kitti", .keep_points = KeepPoints::random},
+            kitti);
+  add_alone("each_in_its_own_cell/raw_random",
+            {.preset = "kitti", .keep_points = KeepPoints::random}, changed(kitti, spread));
+
+  const auto add_encoder = [&](const std::string& name, const std::vector<std::size_t>& widths) {
+    const Case rows = *std::ranges::find(cases, name + "/openpcdet_f16", &Case::name);
+    for (const bool last : {true, false}) {
+      cases.push_back({name + (last ? "/canvas_channels_last" : "/canvas"), rows.spec, rows.batches,
+                       last, Encoding{test::random_encoder(10, widths, 1), true, last}});
+    }
+  };
+  add_encoder("kitti", {64});
+  add_encoder("waymo", {32, 64});
+  add_encoder("nuscenes", {32, 64});
+  add_encoder("kitti_batch_of_32", {64});
   return cases;
 }
 

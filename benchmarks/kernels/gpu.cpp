@@ -15,6 +15,7 @@
 #include "peer.hpp"
 #include "pillarize/scatter.hpp"
 #include "support/device_memory.hpp"
+#include "support/green_context.hpp"
 #include "support/reference.hpp"
 
 namespace pillarize::bench {
@@ -29,7 +30,11 @@ void check(cudaError_t status) {
 class Stopwatch {
  public:
   Stopwatch() {
-    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    if (const char* share = std::getenv("PILLARIZE_MULTIPROCESSORS")) {
+      stream = share_.emplace(std::stoi(share)).stream();
+    } else {
+      check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    }
     check(cudaEventCreate(&start_));
     check(cudaEventCreate(&stop_));
   }
@@ -66,17 +71,19 @@ class Stopwatch {
   cudaStream_t stream = nullptr;
 
  private:
+  std::optional<test::GreenContext> share_;
   cudaEvent_t start_ = nullptr;
   cudaEvent_t stop_ = nullptr;
 };
 
-Peer make_peer(const ResolvedSpec& spec, std::size_t most_points) {
+Peer make_peer(const Voxelizer& ours, std::size_t max_points) {
   Peer peer;
   if (const char* path = std::getenv("PILLARIZE_PEER")) {
     void* library = dlopen(path, RTLD_NOW);
     void* make = library != nullptr ? dlsym(library, "pillarize_make_peer") : nullptr;
     if (make == nullptr) throw std::runtime_error(dlerror());
-    reinterpret_cast<decltype(&pillarize_make_peer)>(make)(spec, most_points, peer);
+    reinterpret_cast<decltype(&pillarize_make_peer)>(make)(ours.spec(), ours.outputs().canvas,
+                                                           max_points, peer);
   }
   return peer;
 }
@@ -96,7 +103,7 @@ std::array<double, 2> time_calls(const std::function<void(std::size_t)>& call) {
 }
 
 void time_case(benchmark::State& state, const Stopwatch& watch, const Case& job) {
-  Voxelizer voxelizer(job.spec, gpu);
+  Voxelizer voxelizer(job.spec, job.encoding, gpu);
   std::vector<std::vector<Frame>> batches;
   batches.reserve(job.batches.size());
   for (const auto& batch : job.batches) batches.push_back(test::copy_to(gpu, batch));
@@ -106,9 +113,10 @@ void time_case(benchmark::State& state, const Stopwatch& watch, const Case& job)
   const std::vector<Frame>& largest = *std::ranges::max_element(batches, {}, points_in);
   const test::CallerBuffers out(voxelizer, largest);
   const auto batch = [&](std::size_t i) -> const auto& { return batches[i % batches.size()]; };
-  // Like the peers, it is timed without stats.
+  // Like the peers, it is timed without stats, and a canvas without the features.
   Buffers tensors = out.buffers();
   tensors.stats = {};
+  tensors.features = {};
   const auto ours = [&](std::size_t i) {
     voxelizer.voxelize_async(batch(i), tensors, watch.stream);
   };
@@ -127,7 +135,7 @@ void time_case(benchmark::State& state, const Stopwatch& watch, const Case& job)
   state.counters["owning_p50"] = p50 / frames;
   state.counters["owning_p99"] = p99 / frames;
 
-  Voxelizer on_cpu(job.spec, Device::cpu());
+  Voxelizer on_cpu(job.spec, job.encoding, Device::cpu());
   std::size_t bytes = 0;
   for (std::size_t i = 0; i < batches.size(); ++i) {
     const test::CallerBuffers fresh(voxelizer, batches[i]);
@@ -151,8 +159,7 @@ void time_case(benchmark::State& state, const Stopwatch& watch, const Case& job)
                           cudaMemcpyDeviceToDevice, watch.stream));
   }) / frames;
 
-  if (const Peer peer =
-          job.suits_peers ? make_peer(voxelizer.spec(), points_in(largest)) : nullptr) {
+  if (const Peer peer = job.suits_peers ? make_peer(voxelizer, points_in(largest)) : nullptr) {
     state.counters["peer"] = watch.time(calls, [&](std::size_t i) {
       for (const Frame& frame : batch(i)) {
         const Cloud& cloud = frame.clouds[0];

@@ -14,6 +14,7 @@ using Peer = std::function<void(const float* points, std::size_t count, Stream s
 }  // namespace pillarize::bench
 
 /// To time another voxelizer in the same run, export this from a shared library and name that in
-/// PILLARIZE_PEER. It leaves `peer` empty for a spec that it cannot do.
-extern "C" void pillarize_make_peer(const pillarize::ResolvedSpec& spec, std::size_t most_points,
-                                    pillarize::bench::Peer& peer);
+/// PILLARIZE_PEER. It leaves `peer` empty for a spec that it cannot do. With `canvas`, it also
+/// clears a float16 canvas of 64 channels and scatters to it, but runs no encoder.
+extern "C" void pillarize_make_peer(const pillarize::ResolvedSpec& spec, bool canvas,
+                                    std::size_t max_points, pillarize::bench::Peer& peer);

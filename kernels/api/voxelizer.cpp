@@ -75,7 +75,7 @@ struct Voxelizer::State {
       : plan(plan_for(given, encoding)),
         compact_plan(make_plan(plan.spec, compact(plan.outputs), plan.encoder)),
         device(on),
-        backend(on.is_cuda() ? cuda::make_backend(on.index) : cpu::make_backend(threads)) {}
+        backend(on.is_cuda() ? cuda::make_backend(on.index, plan) : cpu::make_backend(threads)) {}
 
   Plan plan;
   Plan compact_plan;

@@ -49,23 +49,24 @@ struct Grid {
   /// Random, so that nobody can choose points whose cells collide. It decides no value.
   std::uint64_t hash_seed;
 
-  /// Sets `cell` if the point is inside.
+  /// `cell` is all zeros unless the point is inside. No step branches on the point.
   PILLARIZE_PORTABLE Fate locate(Point point, bool too_close, Cell& cell) const {
     const float qx = quotient(point.x, x.min, x.size);
     const float qy = quotient(point.y, y.min, y.size);
-    const float qz = clip_z ? quotient(point.z, z.min, z.size) : 0.0F;
-    if (!is_finite(point)) return Fate::non_finite;
-    if (too_close) return Fate::too_close;
-    if (!(within(qx, 0.0F, x.cells) && within(qy, 0.0F, y.cells) && within(qz, 0.0F, z.cells))) {
-      return Fate::out_of_range;
-    }
-    cell = {static_cast<std::uint32_t>(qx), static_cast<std::uint32_t>(qy),
-            static_cast<std::uint32_t>(qz)};
-    return Fate::inside;
+    // The product is NaN unless z is finite.
+    const float qz = clip_z ? quotient(point.z, z.min, z.size) : point.z * 0.0F;
+    const bool inside = both(both(within(qx, 0.0F, x.cells), within(qy, 0.0F, y.cells)),
+                             both(within(qz, 0.0F, z.cells), !too_close));
+    cell = {static_cast<std::uint32_t>(inside ? qx : 0),
+            static_cast<std::uint32_t>(inside ? qy : 0),
+            static_cast<std::uint32_t>(inside ? qz : 0)};
+    const Fate if_finite = too_close ? Fate::too_close : Fate::out_of_range;
+    return inside ? Fate::inside : is_finite(point) ? if_finite : Fate::non_finite;
   }
 
-  PILLARIZE_PORTABLE std::uint64_t key(Cell cell) const {
-    return cell.x | std::uint64_t{cell.y} << y_shift | std::uint64_t{cell.z} << z_shift;
+  template <typename Key = std::uint64_t>
+  PILLARIZE_PORTABLE Key key(Cell cell) const {
+    return cell.x | Key{cell.y} << y_shift | Key{cell.z} << z_shift;
   }
 
   /// Bits above `key_bits` are ignored.

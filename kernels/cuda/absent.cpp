@@ -21,7 +21,7 @@ void copy_points(std::span<const std::byte> /*source*/, Device /*from*/, std::by
 }
 Device locate(const void* /*address*/) { absent(); }
 Pool stream_pool(int /*device*/, Stream /*stream*/) { absent(); }
-std::unique_ptr<Backend> make_backend(int /*device*/) { absent(); }
+std::unique_ptr<Backend> make_backend(int /*device*/, const Plan& /*plan*/) { absent(); }
 void scatter(const ScatterJob& /*job*/, int /*device*/, Stream /*stream*/) { absent(); }
 void gather(const ScatterJob& /*job*/, int /*device*/, Stream /*stream*/) { absent(); }
 

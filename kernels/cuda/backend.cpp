@@ -33,9 +33,9 @@ class DrainOnError {
 
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(int device)
+  CudaBackend(int device, const Plan& plan)
       : device_(Device::cuda(device)),
-        launcher_(device),
+        launcher_(device, plan),
         pinned_(Pool::Kind::pinned, device_),
         staging_(Pool::Kind::device, device_) {}
 
@@ -46,7 +46,7 @@ class CudaBackend final : public Backend {
     Call call{plan, options, output};
     const DrainOnError drain(options.stream);
     run(call, batch.device == device_ ? batch : stage(call, batch));
-    if (!call.in_place()) deliver(call);
+    if (!output.is_cuda()) deliver(call);
 
     set_outline(call.result, plan.spec, plan.outputs, call.extent);
     call.result.stats = std::move(call.stats);
@@ -73,15 +73,10 @@ class CudaBackend final : public Backend {
     const Plan& plan;
     const CallOptions& options;
     Device output;
-    Block points{}, packed{};
+    Block points{};
     Result result{}, staged{};
     Extent extent{};
     std::vector<Stats> stats{};
-
-    /// Whether the kernel writes the very tensors that the caller gets.
-    [[nodiscard]] bool in_place() const {
-      return output.is_cuda() && plan.format.rows != Rows::packed;
-    }
   };
 
   Result allocate_result(const Call& call, const Extent& extent) {
@@ -122,59 +117,48 @@ class CudaBackend final : public Backend {
 
   /// The rows to make room for. A result that the caller keeps should not hold much more memory
   /// than it uses, so once there is a record, that is half as many again as recent frames had.
-  [[nodiscard]] std::int64_t room_for(const Call& call, const Format& format,
-                                      const Extent& largest) const {
+  [[nodiscard]] std::int64_t room_for(const Call& call, const Extent& largest) const {
+    const Format& format = call.plan.format;
     if (format.fixed_shape) return largest.rows;
-    const std::size_t bytes = call.in_place() && rows_a_frame_ != 0 ? snug_bytes : roomy_bytes;
-    return std::min<std::int64_t>(largest.rows, std::max(bytes / (format.row_bytes + 20),
-                                                         rows_a_frame_ * largest.frames * 3 / 2));
+    const std::size_t bytes =
+        call.output.is_cuda() && rows_a_frame_ != 0 ? snug_bytes : roomy_bytes;
+    return std::min<std::int64_t>(largest.rows,
+                                  std::max(bytes / (format.row_bytes + 4 * format.features + 20),
+                                           rows_a_frame_ * largest.frames * 3 / 2));
   }
 
   /// Voxelizes and waits. A batch that needs more room than it was given is run a second time.
   void run(Call& call, const Batch& batch) {
-    Plan& plan = padded_plan_ = call.plan;
-    if (plan.format.rows == Rows::packed) {
-      plan.format.rows = Rows::slots;
-      plan.outputs.compact = false;
-      plan.spec.channels = plan.spec.fields;
-      plan.spec.dtype = ScalarType::float32;
-    }
+    const Plan& plan = call.plan;
     const std::span<Stats> stats = mailbox(batch.frames());
-    const Extent largest = largest_extent(plan, batch);
-
-    Extent room = largest;
-    do {
-      room.rows = room_for(call, plan.format, largest);
-      call.result = {};
-      call.result = call.in_place()
-                        ? allocate_result(call, room)
-                        : pillarize::allocate(plan, room, device_, std::cref(staging_), nullptr);
-      Buffers out = buffers_of(call.result);
+    Extent room = largest_extent(plan, batch);
+    room.rows = room_for(call, room);
+    // A host result is asked for as soon as its size is known, since the allocator may refuse it.
+    for (;; room = call.extent) {
+      Result& on_gpu = call.output.is_cuda() ? call.result : call.staged;
+      on_gpu = {};
+      on_gpu = call.output.is_cuda()
+                   ? allocate_result(call, room)
+                   : pillarize::allocate(plan, room, device_, std::cref(staging_), nullptr);
+      Buffers out = buffers_of(on_gpu);
       out.stats = stats;
       launcher_.enqueue(plan, batch, out, room.rows, call.options.stream);
       check(cudaStreamSynchronize(call.options.stream), "voxelizing");
 
       call.stats.assign(stats.begin(), stats.end());
-      call.extent = extent_of(plan.spec, call.plan.outputs, call.stats);
+      call.extent = extent_of(plan.spec, plan.outputs, call.stats);
+      if (!call.result.coords.present()) call.result = allocate_result(call, call.extent);
       const std::size_t frames = std::max<std::size_t>(room.frames, 1);
       // One crowded frame should not decide the memory of all later batches.
       rows_a_frame_ =
           std::max(rows_a_frame_ - rows_a_frame_ / 64, (call.extent.rows + frames - 1) / frames);
-    } while (call.extent.rows > room.rows);
+      if (call.extent.rows <= room.rows) return;
+    }
   }
 
-  /// Moves the result into memory of its exact size, which only the finished kernel could tell.
+  /// Copies the staged result to the host.
   void deliver(Call& call) {
-    const Format& format = call.plan.format;
     const Stream stream = call.options.stream;
-    call.staged = std::exchange(call.result, allocate_result(call, call.extent));
-    if (format.rows == Rows::packed) {
-      const Buffers from = buffers_of(call.staged);
-      call.packed = staging_(call.result.voxels.bytes().size());
-      pack(format, from.voxels.data(), from.num_points.data(), call.extent.rows, call.packed.get(),
-           stream);
-      call.staged.voxels.data = call.packed.get();
-    }
     for (const auto& [name, member] : result_tensors) {
       const std::span<std::byte> to = (call.result.*member).bytes();
       if (to.empty()) continue;
@@ -194,16 +178,15 @@ class CudaBackend final : public Backend {
   Block mailbox_;
   std::size_t mailbox_frames_ = 0;
   Batch staged_;
-  Plan padded_plan_{};
   std::size_t rows_a_frame_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend(int device) {
+std::unique_ptr<Backend> make_backend(int device, const Plan& plan) {
   require(device);
   const DeviceScope scope(device);
-  return std::make_unique<CudaBackend>(device);
+  return std::make_unique<CudaBackend>(device, plan);
 }
 
 }  // namespace pillarize::cuda

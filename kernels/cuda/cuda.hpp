@@ -30,7 +30,7 @@ Device locate(const void* address);
 /// Device memory that only work on this stream gets again, so that it is reused in stream order.
 Pool stream_pool(int device, Stream stream);
 
-std::unique_ptr<Backend> make_backend(int device);
+std::unique_ptr<Backend> make_backend(int device, const Plan& plan);
 void scatter(const ScatterJob& job, int device, Stream stream);
 void gather(const ScatterJob& job, int device, Stream stream);
 

@@ -1,65 +1,120 @@
 #pragma once
 
-#include "cuda/block.cuh"
-#include "cuda/row.cuh"
-#include "cuda/table.cuh"
+#include "cuda/consumer.cuh"
 
-// Step 4. A team of lanes as wide as the pillar needs takes each one.
+// The consumer that writes `voxels`. Slots are finished in shared memory, so that a team of lanes
+// can write each row in whole lines.
 
 namespace pillarize::cuda {
 
-inline constexpr std::uint32_t no_slot = ~0U;
-
-/// What a warp does in one turn: as many pillars of one class as it has teams.
-struct Turn {
-  std::uint32_t width;
-  Pillar pillar;
-};
-
-__device__ __forceinline__ Turn take_turn(const Launch& launch, const Shared& shared,
-                                          std::uint32_t turn) {
-  const bool passed = lane() < size_classes - 1 && turn >= shared.turn_starts[lane() + 1];
-  const std::uint32_t size_class = __popc(__ballot_sync(all_lanes, passed));
-  const std::uint32_t index = shared.class_starts[size_class] +
-                              ((turn - shared.turn_starts[size_class]) << size_class) +
-                              (lane() >> (5 - size_class));
-  const bool exists = index < shared.class_starts[size_class + 1];
-  return {32U >> size_class, exists ? launch.pillars[index] : Pillar{-1, no_slot, 0, 0, 0}};
+/// The lane's pillar has `bytes` at `from` in shared memory. They go to `to`, followed by zeros up
+/// to `length` bytes, which is 0 for a pillar that is not written.
+template <typename Word, std::uint32_t team>
+__device__ __forceinline__ void write_rows(const PillarReader& reader, std::byte* to,
+                                           std::uint32_t from, std::uint32_t bytes,
+                                           std::uint32_t length) {
+  constexpr std::int32_t step = team * sizeof(Word), batch = 5;
+  const std::uint32_t ours = lane() % team * sizeof(Word);
+#pragma unroll 1
+  for (std::uint32_t first = reader.first(); first < reader.end(); first += 32 / team) {
+    const std::uint32_t pillar = first + lane() / team;
+    const auto theirs = [&](auto value) { return __shfl_sync(all_lanes, value, pillar); };
+    std::byte* row =
+        reinterpret_cast<std::byte*>(theirs(reinterpret_cast<std::uint64_t>(to))) + ours;
+    const std::byte* slot = reader.slots() + theirs(from) + ours;
+    std::int32_t filled = theirs(bytes) - ours;
+    std::int32_t left = theirs(length) - ours;
+    if (pillar >= reader.end()) left = 0;
+#pragma unroll 1
+    for (; left > 0;
+         left -= batch * step, filled -= batch * step, row += batch * step, slot += batch * step) {
+      Word words[batch];
+#pragma unroll
+      for (std::int32_t j = 0; j < batch; ++j)
+        words[j] = j * step < filled ? reinterpret_cast<const Word*>(slot)[j * team] : Word{};
+#pragma unroll
+      for (std::int32_t j = 0; j < batch; ++j) {
+        if (j * step < left) __stcs(reinterpret_cast<Word*>(row) + j * team, words[j]);
+      }
+    }
+  }
 }
 
-template <std::uint32_t known_fields>
-__device__ __forceinline__ void emit_pillars(const Launch& launch, const Shared& shared,
-                                             std::byte* block_space) {
-  std::byte* space = block_space + warp() * launch.emit_space.bytes;
-  const std::uint32_t turns = shared.turn_starts[size_classes];
-  // Wide teams have the longest turns. They come first, and are dealt to all blocks in turn.
-  std::uint32_t turn = warp() * gridDim.x + blockIdx.x;
-  // Every other round goes backwards, so the warps that began with the least get the next.
-  const std::uint32_t all_warps = gridDim.x * warps();
-  std::uint32_t stride = 2 * turn + 1;
-  if (turn >= turns) return;
-  Turn next = take_turn(launch, shared, turn);
-  do {
-    const auto [width, pillar] = next;
-    const Team team{width, lane() & (width - 1), lane() & -width};
-    const Group group =
-        team.member < pillar.groups ? launch.groups[pillar.segment + team.member] : Group{};
-    const std::uint64_t key = pillar.row >= 0 ? key_in(launch, pillar.slot) : 0;
-    stride = 2 * all_warps - stride;
-    turn += stride;
-    if (turn < turns) next = take_turn(launch, shared, turn);
+template <std::uint32_t known>
+__device__ __forceinline__ void emit_slots(const Launch& launch, PillarReader& reader) {
+  const Format& format = launch.format;
+  const std::uint32_t word = launch.word_bytes;
+  reader.find_xyz_means<known>();
+  const std::int32_t row = reader.row();
+#pragma unroll 1
+  for (std::uint32_t start = 0; start < reader.points(); start += launch.space.window) {
+    reader.load_window<known>(start);
+    const std::uint32_t bytes = reader.count_in_window() * format.slot_bytes;
+    std::uint32_t from = reader.start_in_window() * format.slot_bytes;
+    // Otherwise the fields are the slots already.
+    if (launch.space.slots != 0) {
+      // Each pillar starts a word, and its last ends in zeros.
+      const std::uint32_t aligned = (from + (lane() - reader.first() + 1) * 16 - 1) & ~15U;
+      if (bytes != 0)
+        *reinterpret_cast<uint4*>(reader.slots() + aligned + ((bytes - 1) & ~15U)) = {};
+      __syncwarp();
+      reader.write_channels<known>(format.half, aligned - from, format.slot_bytes);
+      from = aligned;
+    }
 
-    const Cell cell = launch.grid.cell(key);
-    if (team.member == 0 && pillar.row >= 0) {
-      const std::uint32_t frame = launch.first_frame + (key >> launch.grid.key_bits);
-      reinterpret_cast<uint4*>(launch.coords)[pillar.row] = {frame, cell.z, cell.y, cell.x};
+    const std::uint32_t done = start * format.slot_bytes;
+    std::byte* to =
+        launch.voxels + std::size_t{static_cast<std::uint32_t>(row)} * format.row_bytes + done;
+    std::uint32_t length =
+        start + launch.space.window < reader.points() ? bytes : format.row_bytes - done;
+    if (format.rows == Rows::packed && row >= 0) {
+      to = launch.voxels +
+           std::size_t{launch.packed_starts[row - reader.launch_row()] + start} * format.slot_bytes;
+      length = bytes;
     }
-    if (launch.format.rows != Rows::none) {
-      RowWriter<known_fields>(launch, team, pillar, space).write(group, cell);
+    if (row < 0) length = 0;
+    if (word == 16 && format.row_bytes <= 160) {
+      write_rows<uint4, 2>(reader, to, from, bytes, length);
+    } else if (word == 16) {
+      write_rows<uint4, 8>(reader, to, from, bytes, length);
+    } else if (word == 4) {
+      write_rows<std::uint32_t, 8>(reader, to, from, bytes, length);
+    } else {
+      write_rows<std::uint16_t, 16>(reader, to, from, bytes, length);
     }
-    __syncwarp();
-    if (team.member == 0 && pillar.slot != no_slot) empty_slot(launch, pillar.slot);
-  } while (turn < turns);
+  }
+}
+
+template <std::uint32_t known>
+__device__ __forceinline__ void emit_means(const Launch& launch, PillarReader& reader) {
+  constexpr std::uint32_t each = known != 0 ? known : 4;
+  const Format& format = launch.format;
+  const std::int64_t row = reader.row();
+#pragma unroll 1
+  for (std::uint32_t first = 0; first < (known != 0 ? known : format.fields); first += each) {
+    float means[each];
+    reader.find_means<known>(first, means);
+    if (row < 0 || !reader.is_in_hand()) continue;
+#pragma unroll
+    for (std::uint32_t f = 0; f < each; ++f) {
+      if (first + f < format.fields)
+        store_value(format.half, launch.voxels, row * format.fields + first + f, means[f]);
+    }
+  }
+}
+
+template <std::uint32_t known>
+__device__ __forceinline__ void emit_pillars(const Launch& launch) {
+  PillarReader reader(launch);
+  reader.share_by_pillars();
+  while (reader.next<known>()) {
+    if (launch.format.rows == Rows::mean) {
+      emit_means<known>(launch, reader);
+    } else if (launch.format.rows != Rows::none) {
+      emit_slots<known>(launch, reader);
+    }
+  }
+  reader.finish();
 }
 
 }  // namespace pillarize::cuda

@@ -1,267 +1,385 @@
 #pragma once
 
-#include "cuda/block.cuh"
-#include "cuda/points.cuh"
-#include "cuda/table.cuh"
+#include "cuda/match.cuh"
+#include "cuda/overflow.cuh"
+#include "cuda/split.cuh"
 
-// Steps 1 to 3, which number the pillars and give each the list of its groups. Atomics decide only
-// where things are stored. Every value in the result follows from the numbers of the points.
-//
-// A step lasts as long as its chain of trips to memory, so each loop asks for the next tile's data
-// before it works on this one's.
+// The second kernel. A block takes the runs of one bucket, in input order. It ranks each within its
+// cell, lists the cells as pillars, and puts the kept points in their places.
 
 namespace pillarize::cuda {
 
-__device__ __forceinline__ bool leads(std::uint32_t group_lanes) {
-  return (group_lanes & -group_lanes) == 1U << lane();
-}
-
-struct Sample {
-  Coordinates coordinates;
-  bool exists;
+/// The sums that the threads of a block build together.
+struct BucketSums {
+  /// Pillars << 32 | kept points, so that one atomic hands out both in the same order.
+  unsigned long long allocated;
+  std::uint32_t base, cells;
+  /// The points of overfull cells, which KeepPoints::random must see all of.
+  std::uint32_t candidates;
 };
 
-__device__ __forceinline__ Sample sample(const Share& share, std::uint32_t point) {
-  if (point >= share.end_point) return {};
-  const std::uint32_t first = share.slice().first_source;
-  const std::uint32_t end = share.launch.slices[share.frame + 1].first_source;
-  const PointRef at = find_point(share.launch, point, first, end - first);
-  return at.exists ? Sample{read_xyz(share.launch, at), true} : Sample{};
-}
+/// The shared memory of a block.
+template <bool dense, std::uint32_t threads>
+struct alignas(16) GroupSpace {
+  /// The runs that are ranked at a time.
+  static constexpr std::uint32_t round = dense && threads == 512 ? 3328 : 1280;
+  static constexpr std::uint32_t staged_points = 4096;
 
-/// The lanes whose points are in the same cell as this lane's, which is inside.
-__device__ __forceinline__ std::uint32_t lanes_in_cell(const Grid& grid, std::uint32_t inside_lanes,
-                                                       std::uint64_t key) {
-  return grid.key_bits <= 32 ? __match_any_sync(inside_lanes, static_cast<std::uint32_t>(key))
-                             : __match_any_sync(inside_lanes, key);
-}
+  std::uint32_t counts[shared_slots], starts[shared_slots];
+  /// Of the runs of one cell that a warp holds, the first has here its slot and all their points,
+  /// which become its rank. Each run notes the first's lane, the points between them, and its
+  /// chunk.
+  std::uint32_t ranks[round + 96], notes[round];
+  /// For each chunk in hand: the bucket's runs before it, and where its own lie.
+  std::uint32_t runs_before[threads], runs_at[threads];
+  union {
+    struct {
+      std::uint32_t occupied[shared_slots];
+      /// For match().
+      std::uint32_t masks[shared_slots];
+    } ranking;
+    std::uint32_t order[staged_points];
+  };
+  unsigned long long keys[dense ? 2 : shared_slots];
+};
 
-/// Step 1: each group's lowest lane counts it in its cell, and bids to be the cell's first point.
-/// Returns the place of the last tile's group, unmarked, so that the barrier need not wait for it.
-__device__ __forceinline__ std::uint32_t count_groups(const Share& share, FrameCounts& dropped) {
-  const Launch& launch = share.launch;
-  Sample next = sample(share, share.first_point);
-  std::uint32_t place = 0;
-  Marks* marks = share.marks;
-#pragma unroll 1
-  for (std::uint32_t point = share.first_point; point < share.end_point; point += 32, ++marks) {
-    const auto [coordinates, exists] = next;
-    next = sample(share, point + 32);
-    const Point xyz = coordinates.xyz;
-    Cell cell{};
-    const Fate fate = launch.grid.locate(xyz, is_close(xyz.x, xyz.y, coordinates.min_range), cell);
-    dropped.non_finite += fate == Fate::non_finite;
-    dropped.too_close += fate == Fate::too_close;
-    const bool inside = exists && fate == Fate::inside;
-    const std::uint32_t inside_lanes = __ballot_sync(all_lanes, inside);
-    const std::uint64_t key = launch.grid.key(cell);
-    const std::uint32_t lanes = inside ? lanes_in_cell(launch.grid, inside_lanes, key) : 0;
-    marks->lanes[lane()] = lanes;
-    if (marks != share.marks) marks[-1].place[lane()] = place;
-    if (!leads(lanes)) continue;
+/// A bucket's cells. Until the pillars are listed, `starts` has the complement of each one's first
+/// point, and then an entry like those of `order`, with its start in place of a point.
+struct CellTable {
+  std::uint32_t* counts;
+  std::uint32_t* starts;
+  /// Each key plus one. A dense table needs none.
+  unsigned long long* keys;
+  std::uint32_t* occupied;
+  std::uint32_t slots;
 
-    const std::uint32_t slot =
-        claim_slot(launch, key | std::uint64_t{share.frame} << launch.grid.key_bits);
-    Entry& entry = launch.entries[slot];
-    const unsigned long long one_group = 1 | static_cast<std::uint64_t>(__popc(lanes)) << 32U;
-    place = atomicAdd(reinterpret_cast<unsigned long long*>(&entry), one_group);
-    atomicMax(&entry.not_first, ~point);
-    marks->slot[lane()] = slot;
-  }
-  return place;
-}
-
-/// What a lane needs of a tile in steps 2 and 3. Only a lane that leads a group has an entry.
-struct Marked {
-  std::uint32_t lanes, slot;
-  Entry entry;
-
-  __device__ __forceinline__ Marked(const Share& share, std::uint32_t point, const Marks* marks)
-      : lanes(point < share.end_point ? marks->lanes[lane()] : 0), slot(0), entry() {
-    if (!leads(lanes)) return;
-    slot = marks->slot[lane()];
-    entry = share.launch.entries[slot];
+  __device__ __forceinline__ std::uint32_t find(std::uint64_t key, std::uint32_t hash) const {
+    for (std::uint32_t slot = __umulhi(hash, slots);; slot = slot + 1 == slots ? 0 : slot + 1) {
+      const unsigned long long found = atomicCAS(keys + slot, 0, key + 1);
+      if (found == 0 || found == key + 1) return slot;
+    }
   }
 };
 
-/// The narrowest team with a lane for each of a pillar's groups and kept points.
-__device__ __forceinline__ std::uint32_t size_class(const Launch& launch, const Entry& entry) {
-  if (launch.format.rows == Rows::none) return launch.last_class;
-  const std::uint32_t kept = min(entry.points, launch.format.max_points);
-  const std::uint32_t lanes = min(max(kept, entry.groups), 32U);
-  return min(__clz(lanes - 1) - 27, launch.last_class);
-}
+template <typename Key, std::uint32_t threads>
+class BucketGrouper {
+ public:
+  static constexpr bool dense = sizeof(Key) == 4;
+  using Space = GroupSpace<dense, threads>;
 
-/// Step 2: first points are counted, and reserve a segment for their cell's groups.
-__device__ __forceinline__ void count_pillars(const Share& share, std::uint32_t last_place) {
-  const Launch& launch = share.launch;
-  Shared& shared = share.shared;
-  std::uint32_t firsts = 0;
-  Marks* marks = share.marks;
-  Marked next(share, share.first_point, marks);
+  __device__ __forceinline__ BucketGrouper(const Launch& launch, BucketSums& sums)
+      : launch_(launch), frame_{launch}, space_(*dynamic_shared<Space>()), sums_(sums) {}
+
+  __device__ __forceinline__ void run() {
+    zero(space_.counts), zero(space_.starts), zero(space_.ranking.masks);
+    if constexpr (!dense) zero(space_.keys);
+    if (threadIdx.x == 0) sums_ = {};
+    __syncthreads();
+    wait_for_earlier_work();
+
 #pragma unroll 1
-  for (std::uint32_t point = share.first_point; point < share.end_point; point += 32) {
-    const Marked now = next;
-    next = Marked(share, point + 32, ++marks);
-    if (now.entry.not_first != ~point) continue;
-    launch.entries[now.slot].segment = atomicAdd(&shared.sums.groups, now.entry.groups);
-    atomicAdd(&shared.sums.classes[size_class(launch, now.entry)], 1);
-    ++firsts;
-  }
-  if (marks != share.marks) marks[-1].place[lane()] = last_place;
-  firsts = warp_sum(firsts);
-  if (lane() == 0) shared.warp_firsts[warp()] = firsts;
-}
-
-/// One warp tells all blocks what this one has counted. Returns, to the lane of each class, the
-/// pillars that other blocks had put in it.
-__device__ __forceinline__ std::uint32_t publish_pillars(const Launch& launch,
-                                                         const Shared& shared) {
-  Exchange& exchange = *launch.exchange;
-  const std::uint32_t pillars = lane() < size_classes ? shared.sums.classes[lane()] : 0;
-  const std::uint32_t class_offset =
-      pillars != 0 ? atomicAdd(&exchange.class_sizes[lane()], pillars) : 0;
-  const std::uint32_t firsts = warp_sum(pillars);
-  if (lane() == 0) {
-    exchange.firsts[blockIdx.x] = firsts;
-    exchange.groups[blockIdx.x] = shared.sums.groups;
-  }
-  return class_offset;
-}
-
-/// One warp adds up, for each block and for the end, the totals of the blocks before it.
-__device__ __forceinline__ void scan_blocks(const std::uint32_t* totals, std::uint32_t* before) {
-  static_assert(most_blocks == 32 * 8);
-  const uint4 a = reinterpret_cast<const uint4*>(totals)[2 * lane()];
-  const uint4 b = reinterpret_cast<const uint4*>(totals)[2 * lane() + 1];
-  const std::uint32_t ours[] = {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w};
-  std::uint32_t sum = sum_below(a.x + a.y + a.z + a.w + b.x + b.y + b.z + b.w);
-#pragma unroll
-  for (std::uint32_t i = 0; i < 8; ++i) {
-    before[8 * lane() + i] = sum;
-    sum += ours[i];
-  }
-  if (lane() == 31) before[most_blocks] = sum;
-}
-
-__device__ __forceinline__ void scan_frames(const Launch& launch, Shared& shared) {
-  const std::uint32_t rows_before = launch.first_frame == 0 ? 0 : launch.exchange->rows_so_far;
-  scan_blocks(launch.exchange->firsts, shared.firsts_before);
-  __syncwarp();
-  std::uint32_t found = 0;
-  if (lane() < launch.frames) {
-    found = shared.firsts_before[launch.slices[lane() + 1].first_block] -
-            shared.firsts_before[launch.slices[lane()].first_block];
-  }
-  const Format& format = launch.format;
-  const std::uint32_t rows =
-      format.fixed_shape ? format.max_pillars : min(found, format.max_pillars);
-  shared.found[lane()] = found;
-  shared.first_rows[lane()] = rows_before + (launch.frames == 1 ? 0 : sum_below(rows));
-}
-
-__device__ __forceinline__ void scan_classes(const Launch& launch, Shared& shared,
-                                             std::uint32_t class_offset) {
-  const bool is_class = lane() < size_classes;
-  const std::uint32_t size = is_class ? launch.exchange->class_sizes[lane()] : 0;
-  const std::uint32_t start = sum_below<8>(size);
-  const std::uint32_t turns = sum_below<8>(is_class ? (size + (1U << lane()) - 1) >> lane() : 0);
-  if (is_class) shared.sums.classes[lane()] = start + class_offset;
-  if (lane() <= size_classes) {
-    shared.class_starts[lane()] = start;
-    shared.turn_starts[lane()] = turns;
-  }
-}
-
-/// Queues the pillar that has this rank in its frame, and returns its row, or -1.
-__device__ __forceinline__ std::int32_t open_pillar(const Share& share, const Marked& first,
-                                                    std::uint32_t segment, std::uint32_t rank,
-                                                    FrameCounts& counts) {
-  const Launch& launch = share.launch;
-  const Entry& entry = first.entry;
-  const std::uint32_t place = atomicAdd(&share.shared.sums.classes[size_class(launch, entry)], 1);
-  const bool within_cap = rank < launch.format.max_pillars;
-  const std::uint32_t kept = within_cap ? min(entry.points, launch.format.max_points) : 0;
-  counts.kept += kept;
-  counts.over_max_points += within_cap ? entry.points - kept : 0;
-  counts.over_max_pillars += within_cap ? 0 : entry.points;
-
-  const std::uint32_t row = share.shared.first_rows[share.frame] + rank;
-  Pillar pillar{-1, first.slot, segment, 0, 0};
-  if (within_cap && row < launch.row_limit) {
-    pillar = {static_cast<std::int32_t>(row), first.slot, segment, min(entry.groups, 33U), kept};
-    launch.num_points[row] = kept;
-  }
-  launch.pillars[place] = pillar;
-  return pillar.row;
-}
-
-inline constexpr std::uint32_t count_words = sizeof(FrameCounts) / 4;
-
-__device__ __forceinline__ void add_to_block(const Share& share, const FrameCounts& counts) {
-  std::uint32_t word = 0;
-#pragma unroll
-  for (std::uint32_t i = 0; i < count_words; ++i) {
-    const std::uint32_t sum = warp_sum(reinterpret_cast<const std::uint32_t*>(&counts)[i]);
-    if (lane() == i) word = sum;
-  }
-  if (word != 0)
-    atomicAdd(reinterpret_cast<std::uint32_t*>(&share.shared.sums.counts) + lane(), word);
-}
-
-/// One warp adds the block's counts to those of its frame.
-__device__ __forceinline__ void publish_counts(const Share& share) {
-  const auto* words = reinterpret_cast<const std::uint32_t*>(&share.shared.sums.counts);
-  auto* sums = reinterpret_cast<std::uint32_t*>(&share.launch.exchange->frames[share.frame]);
-  if (lane() < count_words && words[lane()] != 0) atomicAdd(sums + lane(), words[lane()]);
-}
-
-/// Step 3: groups drop into their cell's segment, and first points queue their pillars.
-__device__ __forceinline__ void list_groups(const Share& share, std::uint32_t class_offset,
-                                            FrameCounts counts) {
-  const Launch& launch = share.launch;
-  Shared& shared = share.shared;
-  Marks* marks = share.marks;
-  Marked next(share, share.first_point, marks);
-  if (warp() == 0) scan_classes(launch, shared, class_offset);
-  if (warp() == warps() / 2) scan_blocks(launch.exchange->groups, shared.groups_before);
-  if (warp() == warps() - 1) scan_frames(launch, shared);
-  const std::uint32_t in_earlier_warps = warp_sum(lane() < warp() ? shared.warp_firsts[lane()] : 0);
-  __syncthreads();
-
-  std::uint32_t rank = in_earlier_warps + shared.firsts_before[blockIdx.x] -
-                       shared.firsts_before[share.slice().first_block];
-#pragma unroll 1
-  for (std::uint32_t point = share.first_point; point < share.end_point; point += 32, ++marks) {
-    const Marked now = next;
-    next = Marked(share, point + 32, marks + 1);
-    const std::uint32_t first = ~now.entry.not_first;
-    const std::uint32_t firsts = __ballot_sync(all_lanes, first == point);
-    std::int32_t row = -1;
-    if (leads(now.lanes)) {
-      const std::uint32_t block = first / 32 * launch.blocks_per_tile >> 44U;
-      const std::uint32_t segment = shared.groups_before[block] + now.entry.segment;
-      launch.groups[segment + marks->place[lane()]] = {point / 32, now.lanes};
-      if (first == point)
-        row = open_pillar(share, now, segment, rank + __popc(firsts & lanes_below()), counts);
+    for (std::uint32_t first = (chunks() - 1) / threads * threads;; first -= threads) {
+      take_chunks(first, true);
+      runs_ += runs_in_hand_;
+      if (first == 0) break;
     }
-    rank += __popc(firsts);
-    if (launch.format.point_map) {
-      marks->place[lane()] = __shfl_sync(all_lanes, first, __ffs(now.lanes) - 1);
-      if (std::int32_t* mapped = share.mapped(point)) *mapped = row;
+    base_ = frame_.slice().first_point + sums_.base;
+
+    if (dense || runs_ <= shared_slots * 3 / 4) {
+      return group(
+          {space_.counts, space_.starts, space_.keys, space_.ranking.occupied, shared_slots});
+    }
+    // Seeded hashing leaves a bucket a quarter of this many cells in the largest frame.
+    const std::uint32_t slots = min(large_slots(runs_), 1U << (32 - count_bits));
+    auto* keys = reinterpret_cast<unsigned long long*>(
+        launch_.large_tables + std::size_t{large_slots(base_)} * large_slot_bytes);
+#pragma unroll 1
+    for (std::uint32_t i = threadIdx.x; i < slots; i += threads)
+      reinterpret_cast<uint4*>(keys)[i] = {};
+    __syncthreads();
+    auto* counts = reinterpret_cast<std::uint32_t*>(keys + slots);
+    group({counts, counts + slots, keys, launch_.order + base_ + (is_random() ? launch_.points : 0),
+           slots});
+  }
+
+ private:
+  /// Enough for the points of 32 runs.
+  static constexpr std::uint32_t count_bits = 11, count_mask = (1U << count_bits) - 1;
+
+  struct HeldRun {
+    /// 0 if there is none.
+    std::uint32_t lanes;
+    std::uint32_t tile_start;
+    std::uint32_t slot;
+  };
+
+  template <typename T, std::size_t count>
+  static __device__ __forceinline__ void zero(T (&array)[count]) {
+#pragma unroll
+    for (std::uint32_t i = 0; i < sizeof array / 16; i += threads)
+      reinterpret_cast<uint4*>(array)[i + threadIdx.x] = {};
+  }
+
+  __device__ __forceinline__ void group(const CellTable& table) {
+    const bool one_round = chunks() <= threads && runs_ <= Space::round;
+    for_each_round(false, [&](std::uint32_t* spill, std::uint32_t count) {
+#pragma unroll 1
+      for (std::uint32_t i = threadIdx.x; i - lane() < count; i += threads)
+        rank_in_warp(table, i, i < count);
+      // rank_in_bucket() goes on to a multiple of 128.
+      if (threadIdx.x < 96)
+        space_.ranks[(count + 31) / 32 * 32 + threadIdx.x] = lane() << count_bits;
+      __syncthreads();
+      if (warp() == 0) {
+        rank_in_bucket(table, count);
+      } else if (one_round) {
+        mark_first_points(table, 32);
+      }
+      __syncthreads();
+      if (one_round) return;
+#pragma unroll 1
+      for (std::uint32_t i = threadIdx.x; i < count; i += threads) spill[i] = rank_of(i);
+      __syncthreads();
+    });
+    if (!one_round || runs_ == 0) mark_first_points(table, 0);
+    if (!one_round) __syncthreads();
+    list_pillars(table);
+    __syncthreads();
+    for_each_round(true, [&](const std::uint32_t* spill, std::uint32_t count) {
+#pragma unroll 1
+      for (std::uint32_t i = threadIdx.x; i - lane() < count; i += threads) {
+        const std::uint32_t chunk = one_round ? space_.notes[i] >> 16U : find_chunk(i);
+        const std::uint32_t rank = one_round ? rank_of(i) : i < count ? spill[i] : 0;
+        place(table, fetch(table, i, chunk, i < count), rank);
+      }
+    });
+    __syncthreads();
+    finish();
+  }
+
+  /// Calls `work` with a place for each round's ranks, and the number of its runs.
+  template <typename Work>
+  __device__ __forceinline__ void for_each_round(bool again, Work work) {
+    std::uint32_t* spill = launch_.large_ranks + base_;
+#pragma unroll 1
+    for (std::uint32_t chunk = 0; chunk < chunks(); chunk += threads) {
+      if (chunks() > threads && (again || chunk != 0)) take_chunks(chunk, false);
+#pragma unroll 1
+      for (first_run_ = 0; first_run_ < runs_in_hand_; first_run_ += Space::round) {
+        work(spill + first_run_, min(runs_in_hand_ - first_run_, Space::round));
+      }
+      spill += runs_in_hand_;
     }
   }
-  if (launch.stats != nullptr) add_to_block(share, counts);
-}
 
-/// After step 3 only first points have their rows in the map. The others copy them.
-__device__ __forceinline__ void complete_point_map(const Share& share) {
-  const Marks* marks = share.marks;
-#pragma unroll 1
-  for (std::uint32_t point = share.first_point; point < share.end_point; point += 32, ++marks) {
-    const std::uint32_t first = marks->place[lane()];
-    if (marks->lanes[lane()] != 0 && first != point) *share.mapped(point) = *share.mapped(first);
+  /// Notes where the bucket's runs lie in the chunks from this one on, a chunk for each thread.
+  __device__ __forceinline__ void take_chunks(std::uint32_t first, bool adding_up) {
+    const std::uint32_t chunk = first + threadIdx.x;
+    std::uint32_t start = 0, end = 0;
+    if (chunk < chunks())
+      start = frame_.offsets(chunk)[bucket_], end = frame_.offsets(chunk)[bucket_ + 1];
+    if (adding_up) {
+      const std::uint32_t points = warp_sum(start >> 16U);
+      if (lane() == 0 && points != 0) atomicAdd(&sums_.base, points);
+    }
+    const auto [before, total] = block_scan((end - start) & 0xFFFFU);
+    space_.runs_before[threadIdx.x] = before;
+    space_.runs_at[threadIdx.x] =
+        frame_.slice().first_point + (chunk << launch_.chunk_bits) + (start & 0xFFFFU) - before;
+    first_chunk_ = first;
+    runs_in_hand_ = total;
+    __syncthreads();
   }
-}
+
+  /// The chunk in hand that has run `i` of the round.
+  __device__ __forceinline__ std::uint32_t find_chunk(std::uint32_t i) const {
+    // In bytes, which makes a step three instructions.
+    std::uint32_t at = offsetof(Space, runs_before);
+#pragma unroll
+    for (std::uint32_t step = 2 * threads; step >= 4; step /= 2) {
+      if (dynamic_shared<std::uint32_t>(at)[step / 4] <= first_run_ + i) at += step;
+    }
+    return (at - offsetof(Space, runs_before)) / 4;
+  }
+
+  __device__ __forceinline__ HeldRun fetch(const CellTable& table, std::uint32_t i,
+                                           std::uint32_t chunk, bool exists) const {
+    Run<Key> run{};
+    if (exists)
+      run = reinterpret_cast<const Run<Key>*>(launch_.runs)[space_.runs_at[chunk] + first_run_ + i];
+    Key key = 0;
+    memcpy(&key, run.key, sizeof key);
+    const std::uint32_t tile_start =
+        ((first_chunk_ + chunk) << launch_.chunk_bits) + key % (1U << tile_bits) * 32;
+    key >>= tile_bits;
+    if (!dense && exists) key = table.find(key, hash_of(launch_, key) << launch_.bucket_bits);
+    return {run.lanes, tile_start, static_cast<std::uint32_t>(key)};
+  }
+
+  __device__ __forceinline__ void rank_in_warp(const CellTable& table, std::uint32_t i,
+                                               bool exists) const {
+    constexpr std::uint32_t words = shared_slots / (threads / 32);
+    const std::uint32_t chunk = find_chunk(i);
+    const HeldRun run = fetch(table, i, chunk, exists);
+    const std::uint32_t peers =
+        match(exists, run.slot,
+              space_.ranking.masks[warp() * words + run.slot * 0x9E3779B1U / (~0U / words + 1)]);
+    const std::uint32_t first = lowest_bit(peers);
+    const std::uint32_t from_here = sum_from_here(peers, __popc(run.lanes));
+    const std::uint32_t between = __shfl_sync(all_lanes, from_here, first) - from_here;
+    // The others add nothing to a slot of their own, which is quicker than a branch.
+    space_.ranks[i] = first == lane() ? run.slot << count_bits | from_here : lane() << count_bits;
+    space_.notes[i] = chunk << 16U | (exists ? between << 5U | first : 0);
+    if (first == lane() &&
+        atomicMax(table.starts + run.slot, ~(run.tile_start + lowest_bit(run.lanes))) == 0) {
+      table.occupied[atomicAdd(&sums_.cells, 1)] = run.slot;
+    }
+  }
+
+  /// One warp adds the points to their cells' counts, which is the only step that needs an order.
+  /// No addition waits for the one before.
+  __device__ __forceinline__ void rank_in_bucket(const CellTable& table,
+                                                 std::uint32_t count) const {
+    const auto add = [&]<std::uint32_t tiles>(std::uint32_t* items) {
+      std::uint32_t ranks[tiles];
+#pragma unroll
+      for (std::uint32_t j = 0; j < tiles; ++j) ranks[j] = items[32 * j];
+#pragma unroll
+      for (std::uint32_t& rank : ranks) {
+        rank = atomicAdd(table.counts + (rank >> count_bits), rank & count_mask);
+        __syncwarp();
+      }
+#pragma unroll
+      for (std::uint32_t j = 0; j < tiles; ++j) items[32 * j] = ranks[j];
+    };
+    std::uint32_t first = 0;
+#pragma unroll 1
+    for (; first + 384 < count; first += 512)
+      add.template operator()<16>(space_.ranks + first + lane());
+#pragma unroll 1
+    for (; first < count; first += 128) add.template operator()<4>(space_.ranks + first + lane());
+  }
+
+  /// The points of its cell before run `i` of the round.
+  __device__ __forceinline__ std::uint32_t rank_of(std::uint32_t i) const {
+    const std::uint32_t note = space_.notes[i];
+    return space_.ranks[i - lane() + note % 32] + (note >> 5U & count_mask);
+  }
+
+  /// The threads from `first_thread` on do this.
+  __device__ __forceinline__ void mark_first_points(const CellTable& table,
+                                                    std::uint32_t first_thread) const {
+    const std::uint32_t cells = sums_.cells;
+#pragma unroll 1
+    for (std::uint32_t i = threadIdx.x - first_thread; i < cells; i += threads - first_thread) {
+      const std::uint32_t first = ~table.starts[table.occupied[i]];
+      atomicOr(&frame_.word_of_firsts(first), 1U << first % 32);
+    }
+    if (threadIdx.x == threads - 1)
+      atomicAdd(&frame_.state().counted, std::uint64_t{cells} << 32U | 1);
+  }
+
+  /// Gives each cell a pillar, and room for its points.
+  __device__ __forceinline__ void list_pillars(const CellTable& table) const {
+    const std::uint32_t cells = sums_.cells;
+    const std::uint32_t max_points = launch_.format.max_points;
+#pragma unroll 1
+    for (std::uint32_t i = threadIdx.x; i - lane() < cells; i += threads) {
+      const std::uint32_t slot = i < cells ? table.occupied[i] : 0;
+      const std::uint32_t total = i < cells ? table.counts[slot] : 0;
+      const std::uint32_t kept = min(total, max_points);
+      const std::uint32_t through = warp_scan(kept);
+      unsigned long long before = 0;
+      if (lane() == 31)
+        before =
+            atomicAdd(&sums_.allocated, std::uint64_t{min(cells - (i - 31), 32U)} << 32U | through);
+      before = __shfl_sync(all_lanes, before, 31);
+      if (i >= cells) continue;
+      const std::uint32_t index = (before >> 32U) + lane();
+      std::uint32_t start = static_cast<std::uint32_t>(before) + through - kept;
+      launch_.pillars[base_ + index] = {
+          dense ? dense_key(frame_, bucket_, slot) : table.keys[slot] - 1, ~table.starts[slot],
+          start};
+      if (total >= max_points) launch_.totals[base_ + index] = total;
+      if (total > max_points && is_random()) {
+        // Its points all go to the second half of `order`, and its own place notes where.
+        const std::uint32_t aside = atomicAdd(&sums_.candidates, total);
+        launch_.order[base_ + start] = aside;
+        start = aside;
+      }
+      table.starts[slot] = index << point_bits | start;
+    }
+  }
+
+  __device__ __forceinline__ void place(const CellTable& table, HeldRun run,
+                                        std::uint32_t rank) const {
+    const std::uint32_t entry = table.starts[run.slot];
+    std::uint32_t start = entry % (1U << point_bits);
+    std::int32_t room = launch_.format.max_points - rank;
+    if (is_random() && table.counts[run.slot] > launch_.format.max_points)
+      start += launch_.points, room = 32;
+    const std::uint32_t value = (entry & ~0U << point_bits) + run.tile_start;
+    // Four at a time, since finding a bit takes long.
+    const auto spread = [&](std::uint32_t* to) {
+      std::uint32_t lanes = run.lanes;
+#pragma unroll 1
+      for (std::int32_t left = min(room, __popc(lanes)); left > 0; left -= 4, to += 4) {
+#pragma unroll
+        for (std::int32_t j = 0; j < 4; ++j, lanes &= lanes - 1) {
+          if (j < left) to[j] = value + lowest_bit(lanes);
+        }
+      }
+    };
+    if (is_staged()) {
+      spread(space_.order + start + rank);
+    } else {
+      spread(launch_.order + (base_ + start + rank));
+    }
+    if (!launch_.format.point_map) return;
+    // The consumer goes from here to the pillar's first point, and so to its row.
+    std::int32_t* const map =
+        launch_.point_to_pillar + (frame_.slice().first_point + run.tile_start);
+#pragma unroll 1
+    for (std::uint32_t lanes = run.lanes; lanes != 0; lanes &= lanes - 1)
+      map[lowest_bit(lanes)] = base_ + start;
+  }
+
+  __device__ __forceinline__ void finish() const {
+    const Bucket bucket{base_, sums_.cells, kept()};
+    if (threadIdx.x == threads - 1) frame_.bucket(bucket_) = bucket;
+    if (is_staged()) {
+#pragma unroll 1
+      for (std::uint32_t i = threadIdx.x; i < bucket.kept; i += threads)
+        launch_.order[base_ + i] = space_.order[i];
+    }
+    if (sums_.candidates != 0) choose_points(launch_, bucket);
+    if (launch_.format.keep_pillars == KeepPillars::first || threadIdx.x != threads - 1) return;
+    __threadfence();
+    atomicAdd(&frame_.state().listed, 1);
+  }
+
+  __device__ __forceinline__ std::uint32_t chunks() const { return frame_.slice().chunks; }
+  __device__ __forceinline__ std::uint32_t kept() const {
+    return static_cast<std::uint32_t>(sums_.allocated);
+  }
+  __device__ __forceinline__ bool is_random() const {
+    return launch_.format.keep_points == KeepPoints::random;
+  }
+  /// Whether `order` is put together in shared memory, to be written in whole lines.
+  __device__ __forceinline__ bool is_staged() const {
+    return both(kept() <= Space::staged_points, sums_.candidates == 0);
+  }
+
+  const Launch& launch_;
+  FrameView frame_;
+  Space& space_;
+  BucketSums& sums_;
+  std::uint32_t bucket_ = blockIdx.x;
+  /// Where the bucket's part of each array starts.
+  std::uint32_t base_ = 0;
+  std::uint32_t runs_ = 0;
+  /// The chunks in hand, their runs, and the first of those in this round.
+  std::uint32_t first_chunk_ = 0, runs_in_hand_ = 0, first_run_ = 0;
+};
 
 }  // namespace pillarize::cuda

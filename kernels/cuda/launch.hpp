@@ -2,7 +2,6 @@
 
 #include <cuda_runtime_api.h>
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -12,141 +11,171 @@
 #include "pillarize/limits.hpp"
 #include "pillarize/result.hpp"
 
-// What host and device agree on for one launch of the voxelizing kernel. A *tile* is 32 points in
-// a row, one for each lane of a warp. A *group* is the points of one tile that share a cell.
+// What host and device agree on. docs/architecture.md explains the kernels.
+//
+// A *tile* is 32 points in a row, one for each lane of a warp, and a *chunk* is the tiles of one
+// block. A *run* is points of one tile that share a cell. A *bucket* is a share of the cells.
 
 namespace pillarize::cuda {
 
-inline constexpr std::uint32_t most_frames = 32;
-inline constexpr std::uint32_t most_blocks = 256;
-inline constexpr std::uint32_t most_warps = 32;
-inline constexpr std::uint32_t barriers = 3;
-/// Pillars are emitted by teams of 32, 16, 8, 4, 2 or 1 lanes: size classes 0 to 5.
-inline constexpr std::uint32_t size_classes = 6;
+inline constexpr std::uint32_t max_frames = 32;
 
-/// A slot of the cell table. It is all zero when empty, as every launch finds and leaves it.
-struct alignas(16) Entry {
-  std::uint32_t groups;
-  std::uint32_t points;
-  /// The complement of the cell's first point, which an atomic maximum finds.
-  std::uint32_t not_first;
-  /// Where its groups go, within the share of the block that holds that point.
-  std::uint32_t segment;
-};
+inline constexpr std::uint32_t split_warps = 16;
+inline constexpr std::uint32_t max_bucket_bits = 8;
+/// A bucket's table of cells in shared memory has this many slots.
+inline constexpr std::uint32_t slot_bits = 11;
+inline constexpr std::uint32_t shared_slots = 1U << slot_bits;
 
-struct alignas(8) Group {
-  std::uint32_t tile;
+/// A run, as it goes to its bucket. `Key` has the tile's place in its chunk, and above that the
+/// cell's slot (32 bits, for a dense table) or the cell's key (64 bits, for a hashed one).
+template <typename Key>
+struct alignas(sizeof(Key) == 4 ? 8 : 4) Run {
   std::uint32_t lanes;
+  std::uint32_t key[sizeof(Key) / 4];
 };
 
-/// An occupied cell, waiting to be emitted.
+/// A run's tile takes this many bits.
+inline constexpr std::uint32_t tile_bits = 6;
+
+/// An entry of `order` is a point's number, and above that the low bits of its pillar's index.
+inline constexpr std::uint32_t point_bits = 27;
+static_assert(limits::points_per_frame <= 1U << point_bits);
+
+/// An occupied cell. Its kept points are in `order` from `start` up to the next pillar's start.
 struct alignas(16) Pillar {
-  /// -1 if it gets none.
-  std::int32_t row;
-  std::uint32_t slot;
-  std::uint32_t segment;
-  /// 33 stands for any number past 32.
-  std::uint32_t groups : 6;
-  std::uint32_t kept : 26;
+  std::uint64_t key;
+  std::uint32_t first_point;
+  std::uint32_t start;
 };
 
-/// What each of a tile's points must remember from one step to the next.
-struct Marks {
-  std::uint32_t slot[32];
-  /// The point's group, or 0 if it is outside the grid.
-  std::uint32_t lanes[32];
-  /// The group's place in its cell's segment. After step 3, the cell's first point.
-  std::uint32_t place[32];
+struct alignas(16) Bucket {
+  /// The points of the frame's earlier buckets, and so where its part of each array starts.
+  std::uint32_t base;
+  std::uint32_t pillars;
+  std::uint32_t kept;
 };
 
-struct FrameCounts {
-  std::uint32_t non_finite, too_close, kept, over_max_pillars, over_max_points;
+/// What the blocks of one frame tell each other.
+struct alignas(128) FrameState {
+  /// Buckets that have counted their cells, and above those 32 bits the cells.
+  unsigned long long counted;
+  /// Buckets whose pillars can be read, if a policy needs them.
+  std::uint32_t listed;
+  /// Occupied cells.
+  std::uint32_t found;
+  /// The points of pillars past max_pillars, those of them that max_points would have kept, and the
+  /// blocks that have added theirs.
+  std::uint32_t lost, lost_kept, reported;
 };
 
-/// What the blocks tell each other. It lies before the cell table, and starts as zeros.
-struct alignas(256) Exchange {
-  /// Each block's first points, and the groups in their cells.
-  std::uint32_t firsts[most_blocks], groups[most_blocks];
-  FrameCounts frames[most_frames];
-  std::uint32_t class_sizes[size_classes];
-  /// The rows of a batch's earlier launches.
-  std::uint32_t rows_so_far;
-  /// Each on a cache line of its own, since blocks keep reading it while they wait.
-  struct alignas(128) {
-    std::uint32_t blocks;
-  } arrivals[barriers];
+/// What the earlier launches of a batch have written.
+struct Progress {
+  std::uint32_t rows, kept;
 };
 
-/// A warp's shared memory while it puts a pillar's points in order.
-struct alignas(16) OrderSpace {
-  static constexpr std::uint32_t window_tiles = 8192;
-
-  std::uint32_t bitmap[window_tiles / 32];
-  Group earliest[32];
-  /// The groups before each word of the bitmap, where there are fewer than 32.
-  std::uint8_t ranks[window_tiles / 32];
-  Group heads[32];
+/// A frame that is one cloud whose first fields can be loaded as they are.
+struct PlainPoints {
+  const std::byte* data;
+  const std::int32_t* live_points;
+  std::uint32_t step;
+  float min_range;
+  /// 0 for any other frame.
+  std::uint16_t fields;
+  /// Whether four of them can be loaded at once.
+  bool wide;
 };
 
-/// How a warp's shared memory is divided while it emits, in bytes. It starts with the values to add
-/// up, field by field, which are all of the planes if no registers hold those. They and the slots
-/// take the place of an OrderSpace.
-struct EmitSpace {
-  /// Floats from one field's 32 values to the next's, so that fields start in different banks.
-  static constexpr std::uint32_t pitch = 36;
+/// Its first source, point and chunk are counted from the start of the launch.
+struct FrameSlice {
+  PlainPoints plain;
+  std::uint32_t first_source, sources, first_point, points, first_chunk, chunks;
+};
 
-  /// Finished slots, as they lie in a row.
-  std::uint32_t slots;
-  std::uint32_t means;
+/// Sources, then fields, then transforms. Few enough of them travel with the first kernel.
+struct alignas(16) Tables {
+  std::byte bytes[2048];
+};
+
+/// How a warp that consumes pillars divides its shared memory, in bytes. It takes up to `pillars`
+/// at a time, and their points in windows of `window`. The points' fields come first.
+struct WarpSpace {
+  std::uint32_t pillars, window;
+  std::uint32_t owners, derived, slots;
   std::uint32_t bytes;
 };
 
-/// Sources, then fields, then transforms. Few enough of them travel in the launch itself.
-struct Tables {
-  static constexpr std::uint32_t inline_bytes = 2048;
-
-  const std::byte* uploaded;
-  std::uint32_t sources;
-  std::uint32_t fields_at, transforms_at, bytes;
+/// An encoder's layer on the device, with zeros for the outputs and inputs that it is padded by.
+struct DeviceLayer {
+  /// [1 + 2 inputs, 64] for each 64 outputs: the bias, the row's own inputs, and any pooled ones.
+  const float* weights;
+  std::uint32_t inputs, width;
+  /// In the warp's shared memory: each row's outputs, each pillar's maximum, and each pillar's sums
+  /// before the row's own inputs.
+  std::uint32_t values, pooled, partial_sums;
 };
 
-/// Each frame has blocks of its own, and its points are numbered from the first of their tiles.
-struct FrameSlice {
-  std::uint32_t first_block;
-  std::uint32_t first_source;
-  std::uint32_t points;
-  /// Where its part of the point map starts.
-  std::uint32_t map_offset;
+struct DeviceEncoder {
+  DeviceLayer layers[limits::encoder_layers];
+  std::uint32_t count;
 };
 
-/// Frames are numbered from the start of the launch, and rows from that of the batch.
+/// The weights that a lane can hold for one output.
+inline constexpr std::uint32_t held_inputs = 32;
+/// The last layer keeps only the unfinished sums of 64 outputs. This pitch is no layer's width.
+inline constexpr std::uint32_t last_sums_pitch = 66;
+
+/// Up to `max_frames` frames. Points are numbered within their frame, and rows within the batch.
 struct Launch {
   Grid grid;
   Format format;
-  Tables tables;
 
-  std::uint32_t frames;
-  std::uint32_t first_frame;
-  std::uint32_t tiles_per_block;
-  /// Each warp's tiles, and how many warps take one more.
-  std::uint32_t tiles_per_warp, spare_tiles;
-  /// 2^44 / tiles_per_block, rounded up, which turns a tile into its block without a division.
-  std::uint64_t blocks_per_tile;
+  std::uint32_t frames, first_frame, points;
+  std::uint32_t chunk_bits, bucket_bits, buckets_each;
+  /// Two to this power of warps share the pillars of a bucket.
+  std::uint32_t share_bits;
   /// Rows from this one on are counted, but not written.
   std::uint32_t row_limit;
-  /// The class of the narrowest team, which still has to write a whole row quickly.
-  std::uint32_t last_class;
-  EmitSpace emit_space;
+  bool tables_inline, has_live_points;
+  /// Whether this consumer writes coords, counts, the point map and the stats.
+  bool writes_indices;
+  /// Whether it has more of that to write than each pillar's own.
+  bool finishes;
+  bool channels_last;
+  std::uint32_t canvas_width, canvas_cells;
+  /// Rows are written in words of this size.
+  std::uint32_t word_bytes;
+  WarpSpace space;
 
-  Entry* entries;
-  /// Each slot's key plus one, or null if the table is dense and a key is its own slot.
-  std::uint64_t* keys;
-  std::uint32_t slots;
-  Group* groups;
+  std::byte* tables;
+  std::uint32_t fields_at, transforms_at, table_bytes;
+
+  /// Each chunk's runs, bucket after bucket.
+  std::byte* runs;
+  std::uint32_t run_bytes;
+  /// For each chunk: where each bucket starts and the last ends, as runs | points << 16, and then
+  /// non_finite | too_close << 16.
+  std::uint32_t* offsets;
+  /// The ranks of the runs of buckets that are too large for shared memory.
+  std::uint32_t* large_ranks;
+  /// The hashed tables that are too large for shared memory.
+  std::byte* large_tables;
+  FrameState* states;
+  /// Null in the first launch.
+  const Progress* before;
+  Progress* after;
+
+  // The groups.
+  Bucket* buckets;
   Pillar* pillars;
-  /// Null if they fit in shared memory.
-  Marks* marks;
-  Exchange* exchange;
+  std::uint32_t* order;
+  /// Beside `pillars`: how many points a full one has in all.
+  std::uint32_t* totals;
+  /// A bit for each point that is the first of a surviving pillar, and the set bits before each
+  /// 128.
+  uint4* firsts;
+  std::uint32_t* firsts_before;
+  /// For packed rows: each row's first, by its number within the launch.
+  std::uint32_t* packed_starts;
 
   std::byte* voxels;
   std::int32_t* coords;
@@ -154,26 +183,37 @@ struct Launch {
   std::int32_t* num_pillars;
   std::int32_t* point_to_pillar;
   Stats* stats;
+  std::byte* features;
+  std::byte* canvas;
 
-  /// One for each frame, and one for the end.
-  FrameSlice slices[most_frames + 1];
-  std::uint8_t frame_of_block[most_blocks];
+  FrameSlice slices[max_frames];
   std::uint8_t planes[limits::channels];
-  alignas(16) std::byte inline_tables[Tables::inline_bytes];
 };
 
-/// The field counts that have a kernel of their own, which keeps a point's planes in registers.
-/// It needs channels that are the first planes in order. Kernel 0 takes any format.
-inline constexpr std::array<std::uint32_t, 3> kernel_fields{0, 4, 5};
+/// A large table has a little more than a slot for each run, of a key and two counts.
+inline constexpr std::uint32_t large_slot_bytes = 16;
+PILLARIZE_PORTABLE std::uint32_t large_slots(std::uint32_t runs) { return runs + runs / 6; }
 
-/// The kernel for one of `kernel_fields`. It takes a Launch, and must be launched cooperatively.
-const void* voxelize_kernel(std::uint32_t fields);
+/// A kernel, and the blocks that it is made for. Each takes a Launch first.
+struct Kernel {
+  const void* function;
+  std::uint32_t threads;
+  std::uint32_t shared_bytes;
+};
+
+/// It also takes Tables. A chunk has 1,024 points, or 2,048 if `large`.
+Kernel split_kernel(bool dense, bool large, std::uint32_t buckets);
+Kernel group_kernel(bool dense, bool large);
+/// `known_fields` is 4 or 5 if a point has that many and its channels are its first planes, or 0.
+const void* emit_kernel(std::uint32_t known_fields);
+const void* packed_starts_kernel();
+const void* clear_canvas_kernel();
+/// It also takes a DeviceEncoder, which is `deep` if a layer has more than 16 inputs.
+const void* encode_kernel(std::uint32_t known_fields, bool deep);
+
+inline constexpr std::uint32_t emit_warps = 4;
 
 /// Copies host bytes to the device as kernel arguments, which a CUDA graph records by value.
 void upload(const std::byte* bytes, std::size_t count, std::byte* to, cudaStream_t stream);
-
-/// Copies the kept points of raw float32 rows to `points`, one pillar after another.
-void pack(const Format& format, const std::byte* voxels, const std::int32_t* num_points,
-          std::uint32_t rows, std::byte* points, cudaStream_t stream);
 
 }  // namespace pillarize::cuda

@@ -1,82 +1,51 @@
 #include "cuda/launcher.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
-
-#include "core/storage.hpp"
+#include <utility>
 
 namespace pillarize::cuda {
 namespace {
 
-/// Frames share a launch up to this many points, which keeps its traffic in the L2 cache.
-constexpr std::uint32_t points_per_launch = 1U << 20U;
-/// A lane should have no more than this to write of its pillar's row.
-constexpr std::uint32_t row_bytes_per_lane = 160;
+/// Frames share a launch up to this many points, past which there is nothing more to gain.
+constexpr std::uint32_t points_per_launch = 1U << 22U;
+/// Enough to occupy the largest GPU.
+constexpr std::uint32_t usual_bucket_bits = 7;
 
-constexpr std::size_t hashed_slot_bytes = sizeof(Entry) + sizeof(std::uint64_t);
-
-/// A dense table spares an atomic for each group. It may take 8 MB a frame, where the points earn
-/// it.
-bool is_dense(const Grid& grid, std::size_t frames, std::size_t points) {
-  return grid.key_bits <= 19 &&
-         frames << grid.key_bits <= std::max<std::size_t>(1 << 20, 4 * points);
+constexpr std::uint32_t divide_up(std::uint32_t value, std::uint32_t step) {
+  return (value + step - 1) / step;
 }
 
-/// A launch lasts as long as its longest chain of collisions, so the table is as empty as it can be
-/// with the whole workspace within 64 bytes a point and 16 MB.
-std::size_t hashed_slots(std::size_t points) {
-  constexpr std::size_t spare = 64 - sizeof(Group) - sizeof(Pillar) - sizeof(Marks) / 32;
-  static_assert(spare > hashed_slot_bytes);
-  return std::min(16 * points + 1, (spare * points + (11U << 20U)) / hashed_slot_bytes);
+std::size_t run_bytes(bool dense) {
+  return dense ? sizeof(Run<std::uint32_t>) : sizeof(Run<std::uint64_t>);
 }
 
-/// Which of `kernel_fields` suits the format.
-std::uint32_t kernel_for(const Format& format) {
-  const bool has_own = std::ranges::count(kernel_fields, format.fields) != 0;
-  return has_own && format.planes_in_order && !format.needs_distances ? format.fields : 0;
-}
-
-EmitSpace emit_space(const Format& format, bool planes_in_registers) {
-  const bool is_mean = format.rows == Rows::mean;
-  const std::uint32_t summed = is_mean ? format.fields : 3;
-  const std::uint32_t planes = planes_in_registers ? summed : format.fields + derived_planes;
-  EmitSpace space{.slots = planes * EmitSpace::pitch * 4};
-  space.means = std::max<std::uint32_t>(sizeof(OrderSpace),
-                                        space.slots + (is_mean ? 0 : 32 * format.slot_bytes));
-  space.bytes = space.means + 32 * 4 * summed;
-  return space;
-}
-
-std::uint32_t tiles_in(const Batch& batch, std::uint32_t frame) {
-  return (batch.points_in(frame) + 31) / 32;
-}
-
-std::uint32_t last_class(const Format& format) {
-  const std::uint32_t lanes = (format.row_bytes + row_bytes_per_lane - 1) / row_bytes_per_lane;
-  return 5 - std::bit_width(std::clamp(lanes, 1U, 32U) - 1);
+PlainPoints plain_points(const Source& source) {
+  const auto fields =
+      static_cast<std::uint16_t>(source.row_padding == 0 ? source.direct_fields() : 0);
+  // A point of 16 bytes can be loaded whole, whatever its fourth value is.
+  return {source.data, source.live_points, source.point_step, source.min_range,
+          fields,      source.wide};
 }
 
 }  // namespace
 
-/// The frames of one launch, and the memory that it needs.
+/// The frames of one launch.
 struct Launcher::Slice {
-  std::uint32_t first_frame, end_frame;
+  std::uint32_t end_frame;
+  /// Of its largest frame.
   std::uint32_t points;
+  bool dense;
+  /// Whether the GPU has more than enough to do, so that fewer, longer warps are quicker.
+  bool busy;
   std::span<const Source> sources;
   std::span<const FieldSource> fields;
   std::span<const Matrix> transforms;
+  std::size_t workspace_bytes;
 
-  std::uint32_t blocks, warps, tiles_per_block, shared_bytes;
-  bool marks_in_shared;
-  bool dense;
-  std::size_t slots;
-
-  /// Offsets into the scratch memory, which starts with the groups.
-  std::size_t pillars_at, marks_at, tables_at;
-  WorkspaceSize size;
-
-  void choose_tables(const Batch& batch, std::size_t fields_each) {
+  void choose_tables(const Batch& batch, std::uint32_t first_frame, std::size_t fields_each) {
     sources = std::span(batch.sources)
                   .first(batch.starts[end_frame].source)
                   .subspan(batch.starts[first_frame].source);
@@ -91,101 +60,115 @@ struct Launcher::Slice {
     }
   }
 
-  [[nodiscard]] std::size_t table_bytes() const {
-    return sources.size_bytes() + fields.size_bytes() + transforms.size_bytes();
+  /// A dense table spares hashing, but takes as long to clear whatever the points.
+  std::uint32_t choose_bucket_bits(const Grid& grid) {
+    dense = grid.key_bits <= slot_bits + max_bucket_bits && points >= (1U << grid.key_bits) / 64;
+    const std::uint32_t least = dense ? std::max(grid.key_bits, slot_bits) - slot_bits : 0;
+    const std::uint32_t to_occupy =
+        std::min<std::uint32_t>(std::bit_width(points / 128), usual_bucket_bits);
+    // Smaller buckets end sooner, and a hashed table should fit shared memory.
+    const std::uint32_t to_fit = std::bit_width(points / (dense && busy ? 4096 : 1152));
+    return std::min(std::max({1U, least, to_occupy, to_fit}), max_bucket_bits);
   }
 };
 
-Launcher::Launcher(int device) : workspaces_(device) {
-  const Gpu gpu = query_gpu(device);
-  blocks_ = std::min(gpu.multiprocessors, most_blocks);
-  dynamic_shared_bytes_ = gpu.shared_bytes;
-  for (const std::uint32_t fields : kernel_fields) {
-    const cudaFuncAttributes kernel = allow_all_shared_memory(voxelize_kernel(fields), gpu);
-    dynamic_shared_bytes_ =
-        std::min<std::uint32_t>(dynamic_shared_bytes_, kernel.maxDynamicSharedSizeBytes);
+Launcher::Launcher(int device, const Plan& plan) : device_(device), workspaces_(device) {
+  for (const bool dense : {false, true}) {
+    for (const bool large : {false, true}) {
+      allow_all_shared_memory(split_kernel(dense, large, 0).function, device);
+      allow_all_shared_memory(group_kernel(dense, large).function, device);
+    }
+  }
+  overlaps_ = allow_all_shared_memory(emit_kernel(0), device).ptxVersion >= 90;
+  if (!plan.encoder) return;
+  encoding_ = encoder_for(plan.format, *plan.encoder, encoder_);
+  allow_all_shared_memory(encoding_.kernel.function, device);
+  std::vector<float> values;
+  std::array<std::size_t, limits::encoder_layers> starts{};
+  for (std::uint32_t l = 0; l < encoder_.count; ++l) {
+    starts[l] = values.size();
+    std::ranges::copy(device_weights(plan.encoder->layers()[l], encoder_.layers[l], l == 0),
+                      std::back_inserter(values));
+  }
+  weights_ = Pool(Pool::Kind::device, Device::cuda(device))(4 * values.size());
+  run_aside([&](cudaStream_t side) {
+    check(cudaMemcpyAsync(weights_.get(), values.data(), 4 * values.size(), cudaMemcpyHostToDevice,
+                          side),
+          "copying the encoder");
+  });
+  for (std::uint32_t l = 0; l < encoder_.count; ++l) {
+    encoder_.layers[l].weights = reinterpret_cast<const float*>(weights_.get() + 4 * starts[l]);
   }
 }
 
-Launcher::Slice Launcher::slice_from(const Plan& plan, const Batch& batch,
-                                     std::uint32_t frame) const {
-  // Each frame leaves part of a block idle, so there are several blocks to a frame.
-  const std::uint32_t last =
-      std::min(batch.frames(), frame + std::clamp(blocks_ / 4, 1U, most_frames));
-  Slice slice{.first_frame = frame, .end_frame = frame};
-  std::size_t tiles = 0;
+Launcher::Slice Launcher::take_slice(const Plan& plan, const Batch& batch, std::uint32_t frame,
+                                     std::byte* memory) {
+  Launch& launch = launch_;
+  const Batch::Start origin = batch.starts[frame];
+  Slice slice{.end_frame = frame};
+  launch.first_frame = frame;
   do {
-    tiles += tiles_in(batch, slice.end_frame);
-    slice.points += batch.points_in(slice.end_frame++);
-  } while (slice.end_frame < last &&
-           slice.points + batch.points_in(slice.end_frame) <= points_per_launch);
-  slice.choose_tables(batch, plan.format.fields);
+    slice.points = std::max(slice.points, batch.points_in(slice.end_frame++));
+  } while (slice.end_frame < std::min(frame + max_frames, batch.frames()) &&
+           batch.starts[slice.end_frame + 1].point - origin.point <= points_per_launch);
+  launch.frames = slice.end_frame - frame;
+  launch.points = batch.starts[slice.end_frame].point - origin.point;
+  slice.busy = launch.points > 3072 * multiprocessors_;
+  launch.chunk_bits = launch.points > 1536 * multiprocessors_ ? 11 : 10;
+  std::uint32_t chunks = 0;
+  for (std::uint32_t i = 0; i < launch.frames; ++i) {
+    const std::span<const Source> sources = batch.sources_of(frame + i);
+    const std::uint32_t points = batch.points_in(frame + i);
+    launch.slices[i] = {sources.size() == 1 ? plain_points(sources[0]) : PlainPoints{},
+                        batch.starts[frame + i].source - origin.source,
+                        static_cast<std::uint32_t>(sources.size()),
+                        batch.starts[frame + i].point - origin.point,
+                        points,
+                        chunks,
+                        std::max(1U, divide_up(points, 1U << launch.chunk_bits))};
+    chunks += launch.slices[i].chunks;
+  }
+  slice.choose_tables(batch, frame, plan.format.fields);
+  launch.bucket_bits = slice.choose_bucket_bits(plan.grid);
+  launch.buckets_each = 1U << launch.bucket_bits;
+  launch.fields_at = slice.sources.size_bytes();
+  launch.transforms_at = launch.fields_at + slice.fields.size_bytes();
+  launch.table_bytes = launch.transforms_at + slice.transforms.size_bytes();
+  launch.tables_inline = launch.table_bytes <= sizeof(Tables);
 
-  const std::size_t points = slice.points;
-  const std::size_t frames = slice.end_frame - frame;
-  const std::uint32_t warp_bytes = launch_.emit_space.bytes;
-  // Few points get few warps, which start and meet sooner. A fixed shape is work for all of them.
-  const bool fills_gpu = plan.format.fixed_shape;
-  slice.blocks = fills_gpu ? blocks_ : std::min<std::size_t>(blocks_, tiles + frames);
-  slice.tiles_per_block =
-      std::max<std::size_t>(1, (tiles + slice.blocks - frames) / (slice.blocks - frames + 1));
-  const std::uint32_t turns_per_tile = std::max(8U, 32U >> launch_.last_class);
-  slice.warps = std::min({dynamic_shared_bytes_ / warp_bytes, most_warps,
-                          fills_gpu ? most_warps : turns_per_tile * slice.tiles_per_block});
-  const std::size_t marks_bytes = slice.tiles_per_block * sizeof(Marks);
-  slice.marks_in_shared = marks_bytes <= dynamic_shared_bytes_;
-  slice.shared_bytes =
-      std::max<std::size_t>(slice.warps * warp_bytes, slice.marks_in_shared ? marks_bytes : 0);
-
-  slice.dense = is_dense(plan.grid, frames, points);
-  slice.slots = slice.dense ? frames << plan.grid.key_bits : hashed_slots(points);
-  slice.size.zeroed =
-      sizeof(Exchange) + slice.slots * (slice.dense ? sizeof(Entry) : hashed_slot_bytes);
-  slice.pillars_at = round_up(points * sizeof(Group), 256);
-  slice.marks_at = slice.pillars_at + round_up(points * sizeof(Pillar), 256);
-  slice.tables_at = slice.marks_at + (slice.marks_in_shared ? 0 : slice.blocks * marks_bytes);
-  slice.size.scratch = slice.tables_at + slice.table_bytes();
+  const auto place = [&]<typename T>(T*& array, std::size_t count) {
+    array = memory == nullptr ? nullptr : reinterpret_cast<T*>(memory + slice.workspace_bytes);
+    slice.workspace_bytes += round_up(count * sizeof(T), 256);
+  };
+  const std::size_t points = launch.points;
+  const std::size_t buckets = launch.buckets_each;
+  // The first two keep their places from launch to launch.
+  place(launch.after, 2);
+  place(launch.states, max_frames);
+  place(launch.tables, launch.table_bytes);
+  place(launch.runs, points * run_bytes(slice.dense));
+  place(launch.offsets, chunks * (buckets + 2));
+  place(launch.large_ranks, points);
+  place(launch.large_tables, slice.dense ? 0 : std::size_t{large_slots(points)} * large_slot_bytes);
+  place(launch.buckets, launch.frames * buckets);
+  place(launch.pillars, points);
+  place(launch.order, points * (plan.format.keep_points == KeepPoints::random ? 2 : 1));
+  place(launch.totals, points);
+  place(launch.firsts, chunks << (launch.chunk_bits - 7));
+  place(launch.firsts_before, chunks << (launch.chunk_bits - 7));
+  launch.run_bytes = run_bytes(slice.dense);
+  // The runs are not needed any more by then.
+  launch.packed_starts = reinterpret_cast<std::uint32_t*>(launch.runs);
   return slice;
 }
 
-void Launcher::deal_blocks(const Batch& batch, const Slice& slice) {
-  Launch& launch = launch_;
-  launch.frames = slice.end_frame - slice.first_frame;
-  launch.first_frame = slice.first_frame;
-  launch.tiles_per_block = slice.tiles_per_block;
-  launch.tiles_per_warp = slice.tiles_per_block / slice.warps;
-  launch.spare_tiles = slice.tiles_per_block % slice.warps;
-  launch.blocks_per_tile = ((std::uint64_t{1} << 44U) - 1) / slice.tiles_per_block + 1;
-  const std::uint32_t first_source = batch.starts[slice.first_frame].source;
-  std::uint32_t block = 0;
-  for (std::uint32_t i = 0; i < launch.frames; ++i) {
-    const std::uint32_t frame = slice.first_frame + i;
-    launch.slices[i] = {block, batch.starts[frame].source - first_source, batch.points_in(frame),
-                        batch.starts[frame].point};
-    std::fill(launch.frame_of_block + block, launch.frame_of_block + slice.blocks, i);
-    block += (tiles_in(batch, frame) + slice.tiles_per_block - 1) / slice.tiles_per_block;
-  }
-  launch.slices[launch.frames] = {slice.blocks, static_cast<std::uint32_t>(slice.sources.size()), 0,
-                                  0};
-}
-
-void Launcher::describe_clouds(const Batch& batch, const Slice& slice, std::byte* upload_to,
-                               cudaStream_t stream) {
-  Tables& tables = launch_.tables;
-  tables.sources = slice.sources.size();
-  tables.fields_at = slice.sources.size_bytes();
-  tables.transforms_at = tables.fields_at + slice.fields.size_bytes();
-  tables.bytes = slice.table_bytes();
-  const bool is_inline = tables.bytes <= Tables::inline_bytes;
-  tables.uploaded = is_inline ? nullptr : upload_to;
-  if (!is_inline) tables_.resize(tables.bytes);
-  std::byte* const bytes = is_inline ? launch_.inline_tables : tables_.data();
-
+void Launcher::describe_clouds(const Batch& batch, const Slice& slice, cudaStream_t stream) {
+  const Launch& launch = launch_;
+  if (!launch.tables_inline) large_tables_.resize(launch.table_bytes);
+  std::byte* const bytes = launch.tables_inline ? inline_tables_.bytes : large_tables_.data();
   std::byte* next = bytes;
   for (Source source : slice.sources) {
-    source.frame -= slice.first_frame;
-    const FrameSlice& frame = launch_.slices[source.frame];
-    source.first_point += frame.first_block * slice.tiles_per_block * 32 - frame.map_offset;
+    source.first_point -= batch.starts[source.frame].point;
     source.first_field -= slice.fields.data() - batch.fields.data();
     if (source.transform != Source::no_transform) {
       source.transform -= slice.transforms.data() - batch.transforms.data();
@@ -193,9 +176,44 @@ void Launcher::describe_clouds(const Batch& batch, const Slice& slice, std::byte
     std::memcpy(next, &source, sizeof source);
     next += sizeof source;
   }
-  std::ranges::copy(std::as_bytes(slice.fields), bytes + tables.fields_at);
-  std::ranges::copy(std::as_bytes(slice.transforms), bytes + tables.transforms_at);
-  if (!is_inline) upload(bytes, tables.bytes, upload_to, stream);
+  std::ranges::copy(std::as_bytes(slice.fields), bytes + launch.fields_at);
+  std::ranges::copy(std::as_bytes(slice.transforms), bytes + launch.transforms_at);
+  if (!launch.tables_inline) upload(bytes, launch.table_bytes, launch.tables, stream);
+}
+
+void Launcher::start(const Kernel& kernel, dim3 blocks, cudaStream_t stream,
+                     void* second_argument) {
+  cudaLaunchAttribute overlap{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{blocks, kernel.threads, kernel.shared_bytes,
+                                  stream, &overlap,       overlaps_ ? 1U : 0U};
+  std::array<void*, 2> arguments{&launch_, second_argument};
+  check(cudaLaunchKernelExC(&config, kernel.function, arguments.data()), "starting to voxelize");
+}
+
+void Launcher::group(const Slice& slice, cudaStream_t stream) {
+  const Launch& launch = launch_;
+  const std::uint32_t chunks = std::max(1U, divide_up(slice.points, 1U << launch.chunk_bits));
+  start(split_kernel(slice.dense, launch.chunk_bits == 11, launch.buckets_each),
+        {chunks, launch.frames}, stream, &inline_tables_);
+  start(group_kernel(slice.dense, !slice.busy || slice.points > 1536 * launch.buckets_each),
+        {launch.buckets_each + 1, launch.frames}, stream);
+}
+
+void Launcher::consume(const Consumer& consumer, const Slice& slice, cudaStream_t stream) {
+  Launch& launch = launch_;
+  const std::uint32_t block_warps = consumer.kernel.threads / 32;
+  const std::uint32_t points_per_warp = slice.busy ? 256 : block_warps == 1 ? 64 : 80;
+  // A fixed shape is work for the whole GPU, however few the points.
+  const std::uint32_t warps =
+      std::max(divide_up(slice.points, points_per_warp), launch.format.fixed_shape ? 2048U : 1U);
+  const std::uint32_t in_bucket =
+      std::bit_ceil(std::max(divide_up(warps, launch.buckets_each), block_warps));
+  launch.share_bits = std::bit_width(in_bucket) - 1;
+  launch.space = consumer.space;
+  launch.word_bytes = consumer.word_bytes;
+  start(consumer.kernel, {in_bucket / block_warps * launch.buckets_each, launch.frames}, stream,
+        &encoder_);
 }
 
 void Launcher::enqueue(const Plan& plan, const Batch& batch, const Buffers& out,
@@ -204,44 +222,53 @@ void Launcher::enqueue(const Plan& plan, const Batch& batch, const Buffers& out,
   Launch& launch = launch_;
   launch.grid = plan.grid;
   launch.format = plan.format;
-  const std::uint32_t fields = kernel_for(plan.format);
-  launch.emit_space = emit_space(plan.format, fields != 0);
-  launch.last_class = last_class(plan.format);
   launch.row_limit = row_limit;
+  multiprocessors_ = multiprocessors(device_, stream);
+  launch.has_live_points = batch.has_live_points;
+  launch.channels_last = plan.outputs.channels_last;
+  launch.canvas_width = plan.spec.grid_size[0];
+  launch.canvas_cells = plan.spec.grid_size[0] * plan.spec.grid_size[1];
   std::ranges::copy(plan.planes, launch.planes);
   launch.voxels = out.voxels.data();
   launch.coords = out.coords.data();
   launch.num_points = out.num_points.data();
-  launch.point_to_pillar = out.point_to_pillar.data();
+  launch.features = plan.encoder && !out.features.empty() ? out.features.data() : nullptr;
+  launch.canvas = plan.outputs.canvas && !plan.outputs.compact ? out.canvas.data() : nullptr;
 
-  WorkspaceSize size;
+  std::size_t bytes = 0;
   for (std::uint32_t frame = 0; frame < batch.frames();) {
-    const Slice slice = slice_from(plan, batch, frame);
-    size = {std::max(size.zeroed, slice.size.zeroed), std::max(size.scratch, slice.size.scratch)};
+    const Slice slice = take_slice(plan, batch, frame, nullptr);
+    // Enough for either kind of table, so that no smaller batch needs more.
+    bytes = std::max({bytes, slice.workspace_bytes, std::size_t{64} * launch.points});
     frame = slice.end_frame;
   }
-  const Workspace& workspace = workspaces_.find(size, stream);
-  std::byte* const scratch = workspace.scratch();
-  launch.exchange = reinterpret_cast<Exchange*>(workspace.zeroed());
-  launch.entries = reinterpret_cast<Entry*>(launch.exchange + 1);
-  launch.groups = reinterpret_cast<Group*>(scratch);
+  std::byte* const memory = workspaces_.find({.scratch = bytes}, stream).scratch();
 
-  for (std::uint32_t frame = 0; frame < batch.frames();) {
-    const Slice slice = slice_from(plan, batch, frame);
-    launch.slots = slice.slots;
-    launch.keys =
-        slice.dense ? nullptr : reinterpret_cast<std::uint64_t*>(launch.entries + slice.slots);
-    launch.pillars = reinterpret_cast<Pillar*>(scratch + slice.pillars_at);
-    launch.marks =
-        slice.marks_in_shared ? nullptr : reinterpret_cast<Marks*>(scratch + slice.marks_at);
+  const bool packs = plan.format.rows == Rows::packed;
+  for (std::uint32_t frame = 0, count = 0; frame < batch.frames(); ++count) {
+    const Slice slice = take_slice(plan, batch, frame, memory);
+    launch.before = count == 0 ? nullptr : launch.after + (count + 1) % 2;
+    launch.after += count % 2;
     launch.num_pillars = &out.num_pillars[frame];
+    launch.point_to_pillar =
+        plan.format.point_map ? out.point_to_pillar.data() + batch.starts[frame].point : nullptr;
     launch.stats = out.stats.empty() ? nullptr : &out.stats[frame];
-    deal_blocks(batch, slice);
-    describe_clouds(batch, slice, scratch + slice.tables_at, stream);
-    void* argument = &launch;
-    check(cudaLaunchCooperativeKernel(voxelize_kernel(fields), slice.blocks, 32 * slice.warps,
-                                      &argument, slice.shared_bytes, stream),
-          "starting to voxelize");
+    describe_clouds(batch, slice, stream);
+    group(slice, stream);
+    if (launch.canvas != nullptr) start({clear_canvas_kernel(), 256}, 1024 * launch.frames, stream);
+
+    // Packed points follow in a second pass, since their places depend on all the counts.
+    launch.writes_indices = true;
+    launch.finishes = launch.stats != nullptr || plan.format.point_map || plan.format.fixed_shape ||
+                      packs || slice.end_frame < batch.frames();
+    if (packs) launch.format.rows = Rows::none;
+    consume(plan.encoder ? encoding_ : emitter_for(launch.format), slice, stream);
+    if (packs) {
+      launch.writes_indices = launch.finishes = false;
+      launch.format.rows = Rows::packed;
+      start({packed_starts_kernel(), 512}, std::min(launch.points / 2048 + 1, 128U), stream);
+      consume(emitter_for(launch.format), slice, stream);
+    }
     frame = slice.end_frame;
   }
 }

@@ -6,6 +6,7 @@
 
 #include "core/batch.hpp"
 #include "core/plan.hpp"
+#include "cuda/consumers.hpp"
 #include "cuda/launch.hpp"
 #include "cuda/runtime.hpp"
 #include "cuda/workspace.hpp"
@@ -13,11 +14,11 @@
 
 namespace pillarize::cuda {
 
-/// Cuts a batch into launches of whole frames, sizes them for the GPU, and queues them.
+/// Cuts a batch into launches of whole frames, sizes them, and queues their kernels.
 class Launcher {
  public:
-  /// `device` must be current, here and in enqueue().
-  explicit Launcher(int device);
+  /// `device` must be current, here and in enqueue(). All later plans have this one's encoder.
+  Launcher(int device, const Plan& plan);
 
   /// Points and buffers are on the device. Only the first `row_limit` rows are written, and with a
   /// fixed shape that must be all of them.
@@ -29,16 +30,26 @@ class Launcher {
  private:
   struct Slice;
 
-  [[nodiscard]] Slice slice_from(const Plan& plan, const Batch& batch, std::uint32_t frame) const;
-  void deal_blocks(const Batch& batch, const Slice& slice);
-  void describe_clouds(const Batch& batch, const Slice& slice, std::byte* upload_to,
-                       cudaStream_t stream);
+  /// Fills in the frames of `launch_` and its arrays, which start at `memory`.
+  Slice take_slice(const Plan& plan, const Batch& batch, std::uint32_t frame, std::byte* memory);
+  void describe_clouds(const Batch& batch, const Slice& slice, cudaStream_t stream);
+  void group(const Slice& slice, cudaStream_t stream);
+  void consume(const Consumer& consumer, const Slice& slice, cudaStream_t stream);
+  void start(const Kernel& kernel, dim3 blocks, cudaStream_t stream,
+             void* second_argument = nullptr);
 
-  std::uint32_t blocks_;
-  std::uint32_t dynamic_shared_bytes_;
+  int device_;
+  /// Those of the stream in hand. They only decide the shapes of blocks.
+  std::uint32_t multiprocessors_ = 0;
   Workspaces workspaces_;
+  /// Whether a kernel can start before the one before it has ended.
+  bool overlaps_ = false;
+  Block weights_;
+  DeviceEncoder encoder_{};
+  Consumer encoding_{};
   Launch launch_{};
-  std::vector<std::byte> tables_;
+  Tables inline_tables_{};
+  std::vector<std::byte> large_tables_;
 };
 
 }  // namespace pillarize::cuda

@@ -1,102 +1,89 @@
 #pragma once
 
 #include "cuda/launch.hpp"
+#include "cuda/warp.cuh"
 
 // From a point's number to its values. Plain float32 fields are loaded on the spot. All else goes
 // through the shared Reader, out of line, which keeps the usual path short.
 
 namespace pillarize::cuda {
 
-struct PointRef {
-  const std::byte* address;
-  std::uint32_t source;
-  std::uint32_t direct_fields;
-  float min_range;
-  bool wide;
-  /// False past the points in use, where nothing may be read.
-  bool exists;
+/// The frame of a row of the grid.
+struct FrameView {
+  const Launch& launch;
+  std::uint32_t index = blockIdx.y;
+
+  __device__ __forceinline__ const FrameSlice& slice() const { return launch.slices[index]; }
+  __device__ __forceinline__ std::uint32_t buckets() const { return launch.buckets_each; }
+  __device__ __forceinline__ FrameState& state() const { return launch.states[index]; }
+
+  __device__ __forceinline__ Bucket& bucket(std::uint32_t number) const {
+    return launch.buckets[(index << launch.bucket_bits) + number];
+  }
+  __device__ __forceinline__ std::uint32_t* offsets(std::uint32_t chunk) const {
+    return launch.offsets + (slice().first_chunk + chunk) * (buckets() + 2);
+  }
+  __device__ __forceinline__ uint4* firsts() const {
+    return launch.firsts + (slice().first_chunk << (launch.chunk_bits - 7));
+  }
+  __device__ __forceinline__ std::uint32_t* firsts_before() const {
+    return launch.firsts_before + (slice().first_chunk << (launch.chunk_bits - 7));
+  }
+  __device__ __forceinline__ std::uint32_t& word_of_firsts(std::uint32_t point) const {
+    return reinterpret_cast<std::uint32_t*>(firsts())[point / 32];
+  }
+
+  __device__ __forceinline__ const Source* first_source(const std::byte* tables) const {
+    return reinterpret_cast<const Source*>(tables) + slice().first_source;
+  }
+
+  /// The frame must have a source.
+  __device__ __forceinline__ const Source& source_of(const std::byte* tables,
+                                                     std::uint32_t point) const {
+    const Source* source = first_source(tables);
+#pragma unroll 1
+    for (std::uint32_t left = slice().sources; left > 1; left -= left / 2) {
+      if (source[left / 2].first_point <= point) source += left / 2;
+    }
+    return *source;
+  }
+
+  __device__ __forceinline__ Reader reader(const std::byte* tables, const Source& source) const {
+    return {source, reinterpret_cast<const FieldSource*>(tables + launch.fields_at),
+            reinterpret_cast<const Matrix*>(tables + launch.transforms_at)};
+  }
 };
 
-/// Finds a point among `count` sources, from `first` on.
-__device__ __forceinline__ PointRef find_point(const Launch& launch, std::uint32_t point,
-                                               std::uint32_t first, std::uint32_t count) {
-  const auto search = [&](const std::byte* tables, std::uint32_t at, std::uint32_t left) {
-    const auto* sources = reinterpret_cast<const Source*>(tables);
-#pragma unroll 1
-    for (; left > 1; left -= left / 2) {
-      if (sources[at + left / 2].first_point <= point) at += left / 2;
-    }
-    const Source& source = sources[at];
-    const std::uint32_t index = point - source.first_point;
-    return PointRef{source.point(index), at,          source.direct_fields(),
-                    source.min_range,    source.wide, index < source.used_points()};
-  };
-  // Apart, so that the launch's own tables are read as constants, and one cloud's for nothing.
-  if (launch.tables.sources == 1) return search(launch.inline_tables, 0, 1);
-  if (launch.tables.uploaded == nullptr) return search(launch.inline_tables, first, count);
-  return search(launch.tables.uploaded, first, count);
+/// Not __ldg, which the compiler may move ahead of wait_for_earlier_work().
+template <typename T>
+__device__ __forceinline__ T load_plain(const PlainPoints& plain, std::uint32_t point,
+                                        std::uint32_t field = 0) {
+  return __ldca(
+      reinterpret_cast<const T*>(plain.data + std::uint64_t{point} * plain.step + 4 * field));
 }
 
-__device__ __forceinline__ const std::byte* tables_of(const Launch& launch) {
-  return launch.tables.uploaded != nullptr ? launch.tables.uploaded : launch.inline_tables;
-}
-
-__device__ __forceinline__ Reader reader_of(const Launch& launch, std::uint32_t source) {
-  const std::byte* tables = tables_of(launch);
-  return {reinterpret_cast<const Source*>(tables)[source],
-          reinterpret_cast<const FieldSource*>(tables + launch.tables.fields_at),
-          reinterpret_cast<const Matrix*>(tables + launch.tables.transforms_at)};
-}
-
-/// The fourth value is 1 if the point is too close, and 0 if not.
-__device__ __noinline__ float4 convert_xyz(Reader reader, const std::byte* address) {
+/// The fourth value is the range within which the point is too close: infinite, or 0.
+inline __device__ __noinline__ float4 convert_xyz(Reader reader, const std::byte* address) {
   bool too_close = false;
   const Point point = reader.xyz(address, too_close);
-  return {point.x, point.y, point.z, too_close ? 1.0F : 0.0F};
+  return {point.x, point.y, point.z, too_close ? INFINITY : 0.0F};
 }
 
-__device__ __noinline__ float convert_field(Reader reader, const std::byte* address,
-                                            std::uint32_t field) {
-  return reader.field(address, field);
-}
-
-/// Coordinates that may still be on their way: nothing has to wait for them until they are used.
-struct Coordinates {
-  Point xyz;
-  /// The point is too close if `is_close` says so of `xyz` and this.
-  float min_range;
-};
-
-__device__ __forceinline__ float load_direct(const PointRef& at, std::uint32_t field) {
-  return __ldg(reinterpret_cast<const float*>(at.address) + field);
-}
-
-__device__ __forceinline__ Coordinates read_xyz(const Launch& launch, const PointRef& at) {
-  if (at.direct_fields >= 3) {
-    return {{load_direct(at, 0), load_direct(at, 1), load_direct(at, 2)}, at.min_range};
-  }
-  const float4 read = convert_xyz(reader_of(launch, at.source), at.address);
-  return {{read.x, read.y, read.z}, read.w != 0 ? INFINITY : 0};
-}
-
-/// Writes `count` fields, `stride` floats apart.
-__device__ __forceinline__ void read_fields(const Launch& launch, const PointRef& at,
-                                            std::uint32_t count, float* values,
-                                            std::uint32_t stride) {
-  if (count == 4 && at.direct_fields == 4 && at.wide) {
-    const float4 all = __ldg(reinterpret_cast<const float4*>(at.address));
-    values[0] = all.x, values[stride] = all.y, values[2 * stride] = all.z,
-    values[3 * stride] = all.w;
-    return;
-  }
-  const Point xyz = read_xyz(launch, at).xyz;
-#pragma unroll 2
-  for (std::uint32_t f = 3; f < count; ++f) {
-    values[f * stride] = f < at.direct_fields
-                             ? load_direct(at, f)
-                             : convert_field(reader_of(launch, at.source), at.address, f);
-  }
-  values[0] = xyz.x, values[stride] = xyz.y, values[2 * stride] = xyz.z;
+/// Writes all the fields of a point of this block's frame.
+inline __device__ __noinline__ void convert_point(const Launch& launch, std::uint32_t point,
+                                                  float* values) {
+  const FrameView frame{launch};
+  const Source& source = frame.source_of(launch.tables, point);
+  const Reader reader = frame.reader(launch.tables, source);
+  const std::byte* address = source.point(point - source.first_point);
+  // Its load is under way while the coordinates are.
+  const float fourth = launch.format.fields > 3 ? reader.field(address, 3) : 0;
+  bool too_close = false;
+  const Point xyz = reader.xyz(address, too_close);
+  values[0] = xyz.x, values[1] = xyz.y, values[2] = xyz.z;
+#pragma unroll 1
+  for (std::uint32_t f = 3; f < launch.format.fields; ++f)
+    values[f] = f == 3 ? fourth : reader.field(address, f);
 }
 
 }  // namespace pillarize::cuda

@@ -105,21 +105,49 @@ DeviceScope::~DeviceScope() {
   if (switched_) contexts().set(callers_);
 }
 
-Gpu query_gpu(int device) {
-  return {static_cast<std::uint32_t>(attribute(cudaDevAttrMultiProcessorCount, device)),
-          static_cast<std::uint32_t>(attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device))};
-}
-
-cudaFuncAttributes allow_all_shared_memory(const void* kernel, const Gpu& gpu) {
+cudaFuncAttributes allow_all_shared_memory(const void* kernel, int device) {
   cudaFuncAttributes attributes{};
   check(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel");
-  const int most = static_cast<int>(gpu.shared_bytes - attributes.sharedSizeBytes);
-  if (attributes.maxDynamicSharedSizeBytes != most) {
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
+  const int bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device) -
+                    static_cast<int>(attributes.sharedSizeBytes);
+  if (attributes.maxDynamicSharedSizeBytes != bytes) {
+    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
           "loading a kernel");
-    attributes.maxDynamicSharedSizeBytes = most;
+    attributes.maxDynamicSharedSizeBytes = bytes;
   }
   return attributes;
+}
+
+std::uint32_t multiprocessors(int device, [[maybe_unused]] cudaStream_t stream) {
+#if CUDART_VERSION >= 12050
+  // They are null with an older driver.
+  static const auto find = [](const char* name) {
+    void* function = nullptr;
+    if (cudaGetDriverEntryPointByVersion(name, &function, 12040, cudaEnableDefault) != cudaSuccess)
+      cudaGetLastError();
+    return function;
+  };
+  static const auto context_of =
+      reinterpret_cast<decltype(&cuStreamGetGreenCtx)>(find("cuStreamGetGreenCtx"));
+  static const auto resource_of =
+      reinterpret_cast<decltype(&cuGreenCtxGetDevResource)>(find("cuGreenCtxGetDevResource"));
+  CUgreenCtx context = nullptr;
+  CUdevResource share{};
+  if (context_of != nullptr && context_of(stream, &context) == CUDA_SUCCESS && context != nullptr &&
+      resource_of(context, &share, CU_DEV_RESOURCE_TYPE_SM) == CUDA_SUCCESS) {
+    return share.sm.smCount;
+  }
+#endif
+  return attribute(cudaDevAttrMultiProcessorCount, device);
+}
+
+void run_aside(const std::function<void(cudaStream_t)>& queue) {
+  const RelaxedCapture relaxed;
+  cudaStream_t side = nullptr;
+  check(cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking), "making a stream");
+  const std::unique_ptr<CUstream_st, cudaError_t (*)(cudaStream_t)> owner(side, cudaStreamDestroy);
+  queue(side);
+  check(cudaStreamSynchronize(side), "preparing the GPU");
 }
 
 bool is_capturing(cudaStream_t stream) {
@@ -140,14 +168,11 @@ void require(int device) {
   if (device < 0 || device >= count) {
     throw DeviceUnavailable(concat("cuda:", device, " cannot be used: there are ", count, " GPUs"));
   }
-  if (attribute(cudaDevAttrCooperativeLaunch, device) == 0) {
-    throw DeviceUnavailable(concat("cuda:", device, " cannot launch cooperative kernels"));
-  }
   // This makes its context, which fails on a GPU that is full or that another process has taken.
   check_usable(cudaInitDevice(device, 0, 0), device);
   const DeviceScope scope(device);
   cudaFuncAttributes attributes{};
-  check_usable(cudaFuncGetAttributes(&attributes, voxelize_kernel(0)), device);
+  check_usable(cudaFuncGetAttributes(&attributes, packed_starts_kernel()), device);
 }
 
 std::string product_name(int device) {

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 
 #include "pillarize/cuda_support.hpp"
 
@@ -22,17 +23,14 @@ class RelaxedCapture {
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
-/// What launches are sized by.
-struct Gpu {
-  std::uint32_t multiprocessors;
-  /// The most shared memory that a block can have.
-  std::uint32_t shared_bytes;
-};
-
-Gpu query_gpu(int device);
-
 /// Lets a kernel use all the shared memory of the current GPU, and returns its attributes.
-cudaFuncAttributes allow_all_shared_memory(const void* kernel, const Gpu& gpu);
+cudaFuncAttributes allow_all_shared_memory(const void* kernel, int device);
+
+/// Those that the stream may use, which in a green context are only some of the GPU's.
+std::uint32_t multiprocessors(int device, cudaStream_t stream);
+
+/// Queues work on a stream of its own and waits for it, even while another is being captured.
+void run_aside(const std::function<void(cudaStream_t)>& queue);
 
 bool is_capturing(cudaStream_t stream);
 

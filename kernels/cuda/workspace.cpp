@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/storage.hpp"
 #include "cuda/cuda.hpp"
 #include "cuda/runtime.hpp"
 
@@ -70,14 +69,8 @@ Workspace& Workspaces::capture(const WorkspaceSize& size, cudaStream_t stream) {
   });
   if (found == captured_.end()) {
     // The memory is cleared now, outside the graph, as replays leave it clean.
-    const RelaxedCapture relaxed;
-    cudaStream_t side = nullptr;
-    check(cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking), "preparing a capture");
-    const std::unique_ptr<CUstream_st, cudaError_t (*)(cudaStream_t)> owner(side,
-                                                                            cudaStreamDestroy);
     Workspace workspace(device_);
-    workspace.reserve(size, side);
-    check(cudaStreamSynchronize(side), "preparing a capture");
+    run_aside([&](cudaStream_t side) { workspace.reserve(size, side); });
     found = captured_.insert(found, {std::move(workspace), std::make_shared<std::atomic<bool>>()});
   }
   raise_during_graph(found->in_use, stream);

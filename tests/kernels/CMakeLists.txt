@@ -19,7 +19,7 @@ set_target_properties(every_float_test PROPERTIES
 if(NOT PILLARIZE_CUDA)
   return()
 endif()
-target_sources(kernels_test PRIVATE streams_test.cpp)
+target_sources(kernels_test PRIVATE gpu_limits_test.cpp streams_test.cpp)
 target_include_directories(kernels_test PRIVATE ${PROJECT_SOURCE_DIR}/examples/cpp)
 target_sources(every_float_test PRIVATE every_float.cu)
 
