@@ -16,7 +16,7 @@ target_compile_definitions(pillarize_server PUBLIC PILLARIZE_SERVER_VERSION="${P
 target_link_libraries(pillarize_server
   PUBLIC pillarize::proto pillarize_inference gRPC::grpc++ protobuf::libprotobuf
   PRIVATE gRPC::grpc++_reflection nlohmann_json::nlohmann_json OpenSSL::SSL prometheus-cpp::pull
-          spdlog::spdlog)
+          pillarize::weights spdlog::spdlog)
 
 add_subdirectory(inference)
 
