@@ -12,11 +12,19 @@
 namespace pillarize {
 namespace {
 
-IndexSteps steps_on(const Grid& grid, std::size_t axis, float value) {
+Axis axis_of(const ResolvedSpec& spec, std::size_t axis) {
   if (axis > 2) refuse("axis: ", axis, " is not 0, 1 or 2");
-  const Axis along = std::array{grid.x, grid.y, grid.z}[axis];
+  const Grid grid = make_grid(spec);
+  return std::array{grid.x, grid.y, grid.z}[axis];
+}
+
+}  // namespace
+
+IndexSteps index_steps(const ResolvedSpec& spec, std::size_t axis, float value) {
+  const DefaultFloatMode mode;
+  const Axis along = axis_of(spec, axis);
   const float cells = quotient(value, along.min, along.size);
-  const bool unclipped = axis == 2 && !grid.clip_z;
+  const bool unclipped = axis == 2 && !spec.clip_z;
   return {.min = along.min,
           .size = along.size,
           .offset = value - along.min,
@@ -25,21 +33,16 @@ IndexSteps steps_on(const Grid& grid, std::size_t axis, float value) {
           .inside = unclipped ? std::isfinite(value) : within(cells, 0.0F, along.cells)};
 }
 
-}  // namespace
-
-IndexSteps index_steps(const ResolvedSpec& spec, std::size_t axis, float value) {
-  const DefaultFloatMode mode;
-  return steps_on(make_grid(spec), axis, value);
-}
-
 std::vector<std::int32_t> cells_along(const ResolvedSpec& spec, std::size_t axis,
                                       std::span<const float> values) {
   const DefaultFloatMode mode;
-  const Grid grid = make_grid(spec);
+  const Axis along = axis_of(spec, axis);
+  const bool unclipped = axis == 2 && !spec.clip_z;
   std::vector<std::int32_t> cells(values.size());
   std::ranges::transform(values, cells.begin(), [&](float value) {
-    const IndexSteps steps = steps_on(grid, axis, value);
-    return steps.inside ? static_cast<std::int32_t>(steps.index) : -1;
+    if (unclipped) return std::isfinite(value) ? 0 : -1;
+    const float cell = quotient(value, along.min, along.size);
+    return within(cell, 0.0F, along.cells) ? static_cast<std::int32_t>(cell) : -1;
   });
   return cells;
 }

@@ -169,18 +169,19 @@ struct Moved {
   std::array<float, 3> first{};
 };
 
-std::array<Moved, ports.size()> find_moved(const ResolvedSpec& spec, const Survey& found) {
+/// Adds those of the chunk of points that starts at `first`.
+void find_moved(const ResolvedSpec& spec, const Survey& found, std::size_t first,
+                std::array<Moved, ports.size()>& moved) {
   std::vector<std::vector<std::int32_t>> cells;
   std::vector<std::vector<std::int32_t>> cells_in_half;
   for (std::size_t axis = 0; axis < indexed_axes(spec); ++axis) {
-    std::vector<float> values = found.points.column(axis);
+    std::vector<float> values = found.points.column(axis, first, Points::chunk);
     cells.push_back(cells_along(spec, axis, values));
     std::ranges::transform(values, values.begin(), round_to_half);
     cells_in_half.push_back(cells_along(spec, axis, values));
   }
-  std::array<Moved, ports.size()> moved{};
-  for (std::size_t p = 0; p < found.points.size(); ++p) {
-    const float* point = found.points[p];
+  for (std::size_t p = 0; p < cells.front().size(); ++p) {
+    const float* point = found.points[first + p];
     bool inside = true;
     std::array<bool, ports.size()> outside{};
     std::array<bool, ports.size()> differs{};
@@ -196,20 +197,22 @@ std::array<Moved, ports.size()> find_moved(const ResolvedSpec& spec, const Surve
       }
     }
     // A point on the grid and in no cell was too close, and would be so in any port.
-    if (inside && found.cell_of_point[p] < 0) continue;
+    if (inside && found.cell_of_point[first + p] < 0) continue;
     for (std::size_t i = 0; i < ports.size(); ++i) {
       if (differs[i] && (inside || !outside[i]) && moved[i].count++ == 0) {
         moved[i].first = {point[0], point[1], point[2]};
       }
     }
   }
-  return moved;
 }
 
 void explain_file(const ExplainOptions& options, const Settings& settings) {
   const Frame frame = to_frame(read_input(options.input), settings.reading);
   const Survey found = io::naming(options.input, [&] { return survey(settings.spec, frame); });
-  const auto moved = find_moved(settings.spec, found);
+  std::array<Moved, ports.size()> moved{};
+  for (std::size_t first = 0; first < found.points.size(); first += Points::chunk) {
+    find_moved(settings.spec, found, first, moved);
+  }
   const std::string input = options.input;
   if (options.json) {
     Json json{

@@ -86,12 +86,13 @@ Fit measure_fit(const Settings& settings, const Frame& frame) {
   Fit fit{.stats = found.stats,
           .pillars = found.pillars,
           .advice = advise(settings, frame, found.stats)};
-  for (std::size_t axis = 0; axis < 3; ++axis) {
-    const auto cells = cells_along(spec, axis, found.points.column(axis));
-    for (std::size_t i = 0; i < cells.size(); ++i) {
-      const float* point = found.points[i];
-      if (cells[i] < 0 && std::all_of(point, point + 3, [](float v) { return std::isfinite(v); })) {
-        ++fit.outside[axis];
+  for (std::size_t first = 0; first < found.points.size(); first += Points::chunk) {
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      const auto cells = cells_along(spec, axis, found.points.column(axis, first, Points::chunk));
+      for (std::size_t i = 0; i < cells.size(); ++i) {
+        const float* point = found.points[first + i];
+        const auto is_finite = [](float value) { return std::isfinite(value); };
+        fit.outside[axis] += cells[i] < 0 && std::all_of(point, point + 3, is_finite) ? 1 : 0;
       }
     }
   }

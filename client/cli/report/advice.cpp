@@ -31,7 +31,7 @@ Frame thinned(Frame frame) {
 
 /// The finite values of one field, sorted.
 std::vector<float> sorted_column(const Points& points, std::size_t field) {
-  std::vector<float> values = points.column(field);
+  std::vector<float> values = points.column(field, 0, points.size());
   std::erase_if(values, [](float value) { return !std::isfinite(value); });
   std::ranges::sort(values);
   return values;

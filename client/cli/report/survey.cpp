@@ -1,5 +1,7 @@
 #include "survey.hpp"
 
+#include <algorithm>
+
 #include "pillarize/inspect.hpp"
 #include "pillarize/voxelizer.hpp"
 
@@ -25,9 +27,9 @@ Points::Points(const ResolvedSpec& spec, const Frame& frame) : width_(spec.field
   }
 }
 
-std::vector<float> Points::column(std::size_t field) const {
-  std::vector<float> values(size());
-  for (std::size_t i = 0; i < values.size(); ++i) values[i] = (*this)[i][field];
+std::vector<float> Points::column(std::size_t field, std::size_t first, std::size_t count) const {
+  std::vector<float> values(std::min(count, size() - first));
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = (*this)[first + i][field];
   return values;
 }
 

@@ -16,10 +16,15 @@ namespace pillarize::cli {
 /// A frame's points as the voxelizer sees them: a value for each of the spec's fields.
 class Points {
  public:
+  /// A number of points whose columns stay in the cache.
+  static constexpr std::size_t chunk = 4096;
+
   Points(const ResolvedSpec& spec, const Frame& frame);
 
   [[nodiscard]] std::size_t size() const { return values_.size() / width_; }
-  [[nodiscard]] std::vector<float> column(std::size_t field) const;
+  /// One field of the points from `first` on, and of at most `count`.
+  [[nodiscard]] std::vector<float> column(std::size_t field, std::size_t first,
+                                          std::size_t count) const;
   const float* operator[](std::size_t point) const { return &values_[point * width_]; }
 
  private:
