@@ -1,4 +1,5 @@
-// Mixed requests from several clients at once. PILLARIZE_SOAK_REQUESTS sets the length.
+// Mixed requests from several clients at once. PILLARIZE_SOAK_REQUESTS and PILLARIZE_SOAK_USERS set
+// the size.
 
 #include <algorithm>
 #include <csignal>
@@ -13,7 +14,6 @@
 namespace pillarize::test {
 namespace {
 
-constexpr int user_count = 4;
 /// A run has ten parts, of which the first is the warm-up.
 constexpr int parts = 10;
 /// Memory moves with the specs that happen to be cached, so a part's is the mean of many samples.
@@ -33,6 +33,7 @@ void all_at_once(std::deque<MixedUser>& users, const std::function<void(MixedUse
 
 TEST(Soak, MixedRequestsGetNoWrongByteAndLeaveNothingBehind) {
   const auto requests = setting("PILLARIZE_SOAK_REQUESTS", 10'000);
+  const auto user_count = setting("PILLARIZE_SOAK_USERS", 4);
   const Folder folder;
   const std::string local = "unix:" + folder / "socket";
   WatchedServer server("127.0.0.1:0," + local, model_flags(folder));
