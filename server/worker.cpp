@@ -56,7 +56,7 @@ std::vector<Frame> Worker::copy_points(std::span<const Frame> frames) {
     for (Cloud& cloud : frame.clouds) {
       if (cloud.data.empty()) continue;
       const Block copy = points_(cloud.data.size());
-      transport::gpu::copy(copy.get(), cloud.data, device_, stream_.get());
+      transport::gpu::copy_async(copy.get(), cloud.data, device_, stream_.get());
       cloud.data = {copy.get(), cloud.data.size()};
       cloud.owner = copy;
     }

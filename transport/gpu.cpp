@@ -161,9 +161,32 @@ Block upload(std::span<const std::byte> bytes, Device device) {
   return memory;
 }
 
-void copy(std::byte* to, std::span<const std::byte> from, Device device, Stream stream) {
+void copy_async(std::byte* to, std::span<const std::byte> from, Device device, Stream stream) {
   const DeviceScope scope(device.index);
   check(cudaMemcpyAsync(to, from.data(), from.size(), cudaMemcpyDefault, stream), "copying points");
+}
+
+void copy(std::byte* to, [[maybe_unused]] Device target, std::span<const std::byte> from,
+          Device device) {
+  const DeviceScope scope(device.index);
+#if CUDART_VERSION >= 13000
+  // A plain copy within a GPU runs as a kernel, and switching the GPU from the server's process to
+  // this one and back takes longer than a frame. This asks for a copy engine instead.
+  if (target.is_cuda()) {
+    void* destination = to;
+    const void* source = from.data();
+    std::size_t size = from.size();
+    std::size_t first = 0;
+    cudaMemcpyAttributes attributes{.srcAccessOrder = cudaMemcpySrcAccessOrderStream,
+                                    .flags = cudaMemcpyFlagPreferOverlapWithCompute};
+    check(cudaMemcpyBatchAsync(&destination, &source, &size, 1, &attributes, &first, 1,
+                               cudaStreamPerThread),
+          "copying points");
+    return wait(device, cudaStreamPerThread);
+  }
+#endif
+  copy_async(to, from, device, cudaStreamPerThread);
+  wait(device, cudaStreamPerThread);
 }
 
 void wait(Device device, Stream stream) {

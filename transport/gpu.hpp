@@ -32,8 +32,12 @@ Block pin(const Block& memory, std::size_t bytes, Device device);
 /// A finished copy of host bytes in fresh device memory. Dropping it waits for the device.
 Block upload(std::span<const std::byte> bytes, Device device);
 
-/// Queues a copy from `device`'s memory, to the host's or to its own.
-void copy(std::byte* to, std::span<const std::byte> from, Device device, Stream stream);
+/// Queues a copy from `device`'s memory.
+void copy_async(std::byte* to, std::span<const std::byte> from, Device device, Stream stream);
+
+/// A finished copy from `device`'s memory to `target`'s, which is the host or the same GPU.
+void copy(std::byte* to, Device target, std::span<const std::byte> from, Device device);
+
 void wait(Device device, Stream stream);
 
 /// A stream that does not wait for the default one.

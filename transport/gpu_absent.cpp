@@ -14,7 +14,8 @@ Block create_shared(std::size_t, Device, Descriptor&) { absent(); }
 Block open_shared(const Descriptor&, std::size_t, Device) { absent(); }
 Block pin(const Block&, std::size_t, Device) { absent(); }
 Block upload(std::span<const std::byte>, Device) { absent(); }
-void copy(std::byte*, std::span<const std::byte>, Device, Stream) { absent(); }
+void copy(std::byte*, Device, std::span<const std::byte>, Device) { absent(); }
+void copy_async(std::byte*, std::span<const std::byte>, Device, Stream) { absent(); }
 void wait(Device, Stream) { absent(); }
 std::shared_ptr<CUstream_st> make_stream(Device) { absent(); }
 Fence fence(Device, std::optional<Stream>) { absent(); }

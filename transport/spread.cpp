@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <exception>
@@ -19,6 +20,8 @@ namespace {
 constexpr std::size_t min_parallel_bytes = std::size_t{512} << 10U;
 constexpr std::size_t min_part_bytes = std::size_t{64} << 10U;
 constexpr std::size_t max_parts = 256;
+/// A thread polls this long for more work, so that the copies of pipelined calls wake nobody.
+constexpr std::chrono::microseconds linger{200};
 
 /// One call of spread(). A thread that wakes late finds no part left, so never touches `work`.
 struct Parts {
@@ -43,7 +46,7 @@ struct Parts {
   }
 };
 
-/// Threads that sleep when there is no work. They leave half the cores to callers and to gRPC.
+/// Threads that sleep soon after their work. They leave half the cores to callers and to gRPC.
 class CopyThreads {
  public:
   CopyThreads() {
@@ -60,6 +63,7 @@ class CopyThreads {
       const std::lock_guard lock(mutex_);
       offers_.insert(offers_.end(), threads_, parts);
     }
+    ++offer_count_;
     wake_.notify_all();
   }
 
@@ -67,6 +71,14 @@ class CopyThreads {
   [[noreturn]] void run() {
     while (true) {
       std::unique_lock lock(mutex_);
+      if (offers_.empty()) {
+        const unsigned seen = offer_count_;
+        lock.unlock();
+        const auto end = std::chrono::steady_clock::now() + linger;
+        while (offer_count_ == seen && std::chrono::steady_clock::now() < end)
+          std::this_thread::yield();
+        lock.lock();
+      }
       wake_.wait(lock, [&] { return !offers_.empty(); });
       const std::shared_ptr<Parts> parts = std::move(offers_.front());
       offers_.pop_front();
@@ -76,6 +88,7 @@ class CopyThreads {
   }
 
   int threads_ = 0;
+  std::atomic<unsigned> offer_count_ = 0;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::deque<std::shared_ptr<Parts>> offers_;

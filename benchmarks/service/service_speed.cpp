@@ -48,22 +48,32 @@ struct Path {
   std::string address;
   ClientOptions options{};
   bool on_gpu = false;
-  enum class Points : std::uint8_t { host, in_place, gpu } points = Points::host;
+  bool from_gpu = false;
+  bool in_place = false;
 };
 
 /// The frames, with their points where the path starts.
 std::vector<Frame> placed(std::vector<Frame> frames, const Path& path, Client& client,
                           Device device) {
-  if (path.points == Path::Points::host) return frames;
   for (Frame& frame : frames) {
     Cloud& cloud = frame.clouds[0];
-    const bool on_gpu = path.points == Path::Points::gpu;
-    const Block block =
-        on_gpu ? transport::gpu::upload(cloud.data, device) : client.allocate(cloud.data.size());
-    if (!on_gpu) std::memcpy(block.get(), cloud.data.data(), cloud.data.size());
-    cloud.data = {block.get(), cloud.data.size()};
-    cloud.device = on_gpu ? device : Device::cpu();
-    cloud.owner = block;
+    const std::size_t size = cloud.data.size();
+    if (path.from_gpu) {
+      const Block block = transport::gpu::upload(cloud.data, device);
+      cloud.data = {block.get(), size};
+      cloud.device = device;
+      cloud.owner = block;
+    }
+    if (path.in_place) {
+      const Block block = client.allocate(size, cloud.device);
+      if (path.from_gpu) {
+        transport::gpu::copy(block.get(), device, cloud.data, device);
+      } else {
+        std::memcpy(block.get(), cloud.data.data(), size);
+      }
+      cloud.data = {block.get(), size};
+      cloud.owner = block;
+    }
   }
   return frames;
 }
@@ -210,9 +220,9 @@ void run(const std::string& device_name, const std::string& word, const std::str
   std::vector<Path> paths{{"dense TCP", tcp.address, {.compact = false}}, tcp, shared};
   if (device.is_cuda()) {
     paths.push_back({"GPU result", shared.address, {}, true});
-    paths.push_back(
-        {"GPU result, points in place", shared.address, {}, true, Path::Points::in_place});
-    paths.push_back({"GPU points and result", shared.address, {}, true, Path::Points::gpu});
+    paths.push_back({"in place, GPU result", shared.address, {}, true, false, true});
+    paths.push_back({"GPU points and result", shared.address, {}, true, true});
+    paths.push_back({"in place, GPU points and result", shared.address, {}, true, true, true});
   }
   std::erase_if(paths, [&](const Path& path) { return !has(path.name, path_word); });
 

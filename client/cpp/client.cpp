@@ -78,13 +78,15 @@ Pending Client::submit(const Frame& frame, const RequestOptions& options) {
   return submit({&frame, 1}, options);
 }
 
-Block Client::allocate(std::size_t bytes) {
+Block Client::allocate(std::size_t bytes, Device device) {
   sdk::grpc_guard().enter();
   sdk::Connections& connections = state_->connections;
   const sdk::Deadline deadline(address(), connections.options());
-  const auto link = connections.local_link(deadline);
-  const Block shared = link ? link->allocate(bytes, Device::cpu(), deadline) : nullptr;
-  return shared ? shared : connections.allocator()(bytes);
+  const auto link =
+      device.is_cuda() ? connections.gpu_link(device, deadline) : connections.local_link(deadline);
+  if (Block shared = link ? link->allocate(bytes, device, deadline) : nullptr) return shared;
+  return device.is_cuda() ? sdk::fork_safe(Pool(Pool::Kind::device, device)(bytes))
+                          : connections.allocator()(bytes);
 }
 
 const ResolvedSpec& Client::spec() const {

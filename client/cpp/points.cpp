@@ -91,14 +91,12 @@ void pack(const Cloud& cloud, const Packing& packing, std::size_t first, std::si
 struct Move {
   Cloud& cloud;
   std::optional<Packing> packing;
-  /// Keeps the old bytes until a queued copy has read them.
-  std::shared_ptr<const void> source{};
 
   [[nodiscard]] std::size_t bytes() const {
     return packing ? cloud.size() * packing->step : cloud.data.size();
   }
 
-  void into(const Block& block, std::byte* to, Stream stream) {
+  void into(const Block& block, std::byte* to, Device target) {
     const std::size_t size = bytes();
     const auto on_host = [&](std::size_t offset, std::size_t part) {
       if (packing) {
@@ -108,11 +106,11 @@ struct Move {
       }
     };
     if (cloud.device.is_cuda()) {
-      transport::gpu::copy(to, cloud.data, cloud.device, stream);
+      transport::gpu::copy(to, target, cloud.data, cloud.device);
     } else {
       transport::spread(size, on_host);
     }
-    source = std::move(cloud.owner);
+    cloud.device = target;
     cloud.data = {to, size};
     cloud.owner = block;
     if (!packing) return;
@@ -125,13 +123,14 @@ struct Move {
 }  // namespace
 
 Points::Points(const ResolvedSpec& spec, std::span<const Frame> frames, Stream stream)
-    : spec_(spec), frames_(frames.begin(), frames.end()), stream_(stream) {
+    : spec_(spec), frames_(frames.begin(), frames.end()) {
   for (Frame& frame : frames_) {
     for (Cloud& cloud : frame.clouds) {
       cloud.data = used_bytes(cloud);
       if (!cloud.data.empty()) device_ = cloud.device;
     }
   }
+  if (device_.is_cuda()) transport::gpu::wait(device_, stream);
 }
 
 bool Points::shrinks(const Cloud& cloud) const { return packing_of(spec_, cloud).has_value(); }
@@ -152,11 +151,8 @@ bool Points::gather(const std::function<bool(const Cloud&)>& stays, const Alloca
   if (!block) return false;
   std::byte* next = block.get();
   for (Move& move : moves) {
-    move.into(block, std::exchange(next, next + wire::aligned(move.bytes())), stream_);
-    move.cloud.device = to;
+    move.into(block, std::exchange(next, next + wire::aligned(move.bytes())), to);
   }
-  // A later copy has nothing to wait for, and by then the caller's stream may be gone.
-  if (device_.is_cuda()) transport::gpu::wait(device_, std::exchange(stream_, nullptr));
   device_ = to;
   return true;
 }

@@ -13,8 +13,8 @@ namespace pillarize::sdk {
 /// A call's frames, on their way from the caller's memory to a transport's.
 class Points {
  public:
-  /// The frames must have passed capacity(), and `spec` must outlive this. Points on a GPU are
-  /// ready in the order of `stream`.
+  /// The frames must have passed capacity(), and `spec` must outlive this. For points on a GPU,
+  /// it waits for `stream`.
   Points(const ResolvedSpec& spec, std::span<const Frame> frames, Stream stream = nullptr);
 
   /// Whether a copy of the cloud is a quarter smaller or more, without the fields that are unused.
@@ -34,7 +34,6 @@ class Points {
   const ResolvedSpec& spec_;
   std::vector<Frame> frames_;
   Device device_;
-  Stream stream_;
 };
 
 }  // namespace pillarize::sdk

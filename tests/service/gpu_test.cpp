@@ -106,6 +106,13 @@ TEST_F(Gpu, PointsOnTheServersGpuUseNoHostMemory) {
   EXPECT_THAT(read_file("/proc/" + std::to_string(server->pid()) + "/maps"),
               testing::Not(HasSubstr("memfd:pillarize")));
 
+  Cloud in_place = frame.clouds[0];
+  const Block block = client.allocate(in_place.data.size(), Device::cuda());
+  transport::gpu::copy(block.get(), Device::cuda(), in_place.data, Device::cuda());
+  in_place.data = {block.get(), in_place.data.size()};
+  in_place.owner = block;
+  EXPECT_TRUE(scan.gives(client(in_place)));
+
   // A quota with room for the points and none for the result sends them on over gRPC.
   server.reset();
   const Reply copied = start({"--max-client-shared-bytes=3MiB"})(frame, to_gpu);

@@ -145,7 +145,8 @@ class Client {
 
   /// Memory to write points into. With a `unix:` address it is shared with the server, which reads
   /// it in place, until the reply has come. Make the block the `owner` of the clouds that view it.
-  Block allocate(std::size_t bytes);
+  /// A GPU must be the server's own, as for RequestOptions::output.
+  Block allocate(std::size_t bytes, Device device = {});
 
   /// With a `model`, the first use of this or of a call asks the server for it.
   [[nodiscard]] const ResolvedSpec& spec() const;
