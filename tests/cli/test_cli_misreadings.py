@@ -1,5 +1,7 @@
 """Files that could give a wrong result or lose points unnoticed, in the command and in Python."""
 
+import re
+
 import numpy as np
 import pytest
 from cli_support import CASES, kept_points, pillarize, refusal, refused_by_both, server, write
@@ -40,13 +42,28 @@ def test_real_scans_of_another_width_are_refused(data):
         (lambda points: points.astype("f2"), "float16"),
         (lambda points: points.astype("f8"), "float64"),
         (lambda points: points.astype("f8") * 1.1, "float64"),
-        (lambda points: points.astype("f2").astype("f8"), "float64"),
         (lambda points: points.astype(">f4"), "big-endian"),
-        (lambda points: points.T, "transposed"),
     ],
 )
 def test_another_encoding_is_refused(count, columns, change, cause):
     assert cause in refused_by_both(write("a.bin", change(street(count)).tobytes()), columns)
+
+
+@pytest.mark.parametrize("count", [100, 20_000])
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda points: points.astype("f2").astype("f8"), "float64"),
+        (lambda points: points * np.float32([0, 1, 0, 1]), "float64"),
+        (lambda points: points.T, "transposed"),
+        (lambda points: np.linspace(-30, 30, points.size, dtype="f4"), "transposed"),
+    ],
+)
+def test_an_encoding_in_doubt_is_refused_unless_columns_are_stated(count, change, cause):
+    stored = change(street(count)).tobytes()
+    assert re.search(f"{cause}.*--columns", refused_by_both(write("a.bin", stored)))
+    with pytest.warns(UserWarning, match=cause):
+        assert read_scan("a.bin", "kitti", columns=NAMES).points.tobytes() == stored
 
 
 def test_stated_columns_win_with_a_warning():

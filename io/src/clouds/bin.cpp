@@ -61,20 +61,23 @@ bool holds_doubles(Floats values) {
          (share(values, 2, 0, is_no_length) > 0.1 || share(values, 2, 0, zeros) > 0.99);
 }
 
-/// Refuses values that no choice of columns would make into points.
-void check_encoding(Floats values, const Periods& periods, std::size_t width) {
+/// Refuses values that are not rows of float32. Made-up points can look like some of those, as when
+/// every x and z is 0. That finding is returned, and is empty if there is none.
+std::string check_encoding(Floats values, const Periods& periods, std::size_t width) {
   const auto refuse = [](const std::string& finding) {
     throw InvalidArgument("its values " + finding + ", and not rows of float32; convert them, or " +
                           "describe them, as an .npy does");
   };
   if (holds_halves(values, width)) refuse("look like float16, or big-endian");
-  if (holds_doubles(values)) refuse("look like float64");
+  const bool doubles = holds_doubles(values);
+  if (doubles && share(values, 2, 0, is_no_length) > 0.1) refuse("look like float64");
   if (share(values, width, 0, is_no_length) > 0.2) refuse("look like text, integers or big-endian");
-  if (periods.transposed()) refuse("look transposed, with one column after another");
+  if (doubles) return "its values look like float64";
+  return periods.transposed() ? "its values look transposed, with one column after another" : "";
 }
 
-/// Which of the `allowed` widths the bytes have. Another one that they show is refused, unless
-/// there is a `warn`.
+/// Which of the `allowed` widths the bytes have. Values that speak against those are refused,
+/// unless there is a `warn`.
 std::size_t find_width(std::span<const std::byte> bytes, std::vector<std::size_t> allowed,
                        const std::string& names, const Warn& warn = {}) {
   const Floats values{bytes};
@@ -82,13 +85,19 @@ std::size_t find_width(std::span<const std::byte> bytes, std::vector<std::size_t
   const auto is_cut = [&](std::size_t width) { return bytes.size() % (width * 4) != 0; };
   const Periods periods(values.size() < min_values ? Floats() : values);
   const std::size_t shown = periods.width(allowed.front());
-  if (values.size() >= min_values) check_encoding(values, periods, shown > 0 ? shown : 4);
-  if (std::ranges::count(allowed, shown) > 0) {
+  const auto doubt = [&](const std::string& finding, const std::string& remedy) {
+    if (!warn || is_cut(allowed.front())) throw InvalidArgument(finding + remedy);
+    warn(finding + "; it is read with the columns given");
+  };
+  const std::string encoding =
+      values.size() < min_values ? "" : check_encoding(values, periods, shown > 0 ? shown : 4);
+  if (!encoding.empty()) {
+    doubt(encoding,
+          ", and must be rows of float32; if they are, say so with `columns` (--columns)");
+  } else if (std::ranges::count(allowed, shown) > 0) {
     allowed = {shown};
   } else if (shown > 0) {
-    const std::string finding = "its values fit " + to_text(shown) + " columns, not " + expected;
-    if (!warn || is_cut(allowed.front())) throw InvalidArgument(finding + name_them);
-    warn(finding + "; it is read with the columns given");
+    doubt("its values fit " + to_text(shown) + " columns, not " + expected, name_them);
   }
   std::erase_if(allowed, is_cut);
   if (allowed.size() == 1) return allowed.front();
