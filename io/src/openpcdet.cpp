@@ -179,9 +179,12 @@ void read_value_steps(const Section& data, const ConfigOptions& options, Config&
     steps.push_back("applies tanh to " + join(fields));
     keys.tanh = fields;
   }
-  if (data_set_of(data) == "PandasetDataset" && std::ranges::count(*spec.fields, "intensity") > 0) {
-    steps.emplace_back("divides intensity by 255");
-    keys.scale = FieldValues{{"intensity", 1.0 / 255}};
+  if (data_set_of(data) == "PandasetDataset" && options.loader_steps != LoaderSteps::done) {
+    throw InvalidArgument(
+        "PandaSet's loader takes one LiDAR's points from the world's axes to the vehicle's, with x "
+        "forward and y left, and divides intensity by 255. pillarize has no pose to apply that "
+        "with. Set loader_steps (--loader-steps) to 'done', and give points that have been through "
+        "it, or else give each cloud that transform and set scale to intensity=1/255");
   }
   if (should_apply(steps, options.loader_steps)) config.spec = merge(config.spec, keys);
 }
@@ -282,10 +285,6 @@ void read_data_set(const Section& data, Phase phase, Config& config) {
   if (name == "NuScenesDataset") config.top_intensity = 255;
   if (name == "LyftDataset") {
     note("drops past sweeps' points within 1.5 m in x and 1 m in y; pillarize uses 1 m in both");
-  } else if (name == "PandasetDataset") {
-    note(
-        "takes one LiDAR's points (LIDAR_DEVICE) from the world's axes to the vehicle's, with x "
-        "forward and y left; give that as the cloud's transform");
   } else if (name == "WaymoDataset" && !data.flag("DISABLE_NLZ_FLAG_ON_POINTS", false)) {
     note("drops points in no-label zones; pillarize keeps them");
   }

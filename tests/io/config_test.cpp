@@ -156,7 +156,10 @@ TEST_F(OpenPcdet, AsksAboutStepsThatChangeValues) {
   EXPECT_EQ(spec("SHIFT_COOR: [0, 0, 0]", LoaderSteps::unstated), plain);
   EXPECT_THAT(spec("SHIFT_COOR: [0, 0, 1.5]", LoaderSteps::apply).shift, ElementsAre(0, 0, 1.5));
   EXPECT_THAT(spec("DATASET: WaymoDataset", LoaderSteps::apply).tanh, ElementsAre("intensity"));
-  EXPECT_EQ(spec("DATASET: PandasetDataset", LoaderSteps::apply).scale.at("intensity"), 1.0 / 255);
+  for (const LoaderSteps choice : {LoaderSteps::unstated, LoaderSteps::apply}) {
+    EXPECT_THAT(refusal([&] { spec("DATASET: PandasetDataset", choice); }), HasSubstr("no pose"));
+  }
+  EXPECT_TRUE(spec("DATASET: PandasetDataset", LoaderSteps::done).scale.empty());
 }
 
 TEST_F(OpenPcdet, NamesWhatItDoesNotKnow) {
