@@ -65,7 +65,7 @@ class Voxelize:
         spec = self._voxelize.spec
         self._origin = origin
         # What to_result() needs beside the tensors.
-        self._description: dict[str, Any] = {"spec": spec.to_yaml()}
+        self._description: dict[str, Any] = {"spec": spec.to_yaml(points_only=True)}
         if loaded := self._voxelize.encoder:
             layout = ("NHWC" if channels_last else "NCHW") if canvas else ""
             self._description |= {"encoder_features": loaded.features, "encoder_canvas": layout}

@@ -114,8 +114,19 @@ class Spec:
         stated = stated.merge(_native.Spec(to_texts(keys)))
         vars(self).update(stated.resolved_values(), columns=to_names(columns), _stated=stated)
 
-    def to_yaml(self) -> str:
-        """A spec file that load_config(), the command and the server read back exactly."""
+    def to_yaml(self, *, points_only: bool = False) -> str:
+        """A spec file that load_config(), the command and the server read back exactly.
+
+        Weights that are used with such a file are taken for a stock encoder's. So the spec of a
+        config with another kind is refused, unless `points_only` is set.
+        """
+        if self._trained != Trained() and not points_only:
+            pooling, epsilon = self._trained
+            raise InvalidArgument(
+                f"the config's encoder has mode={pooling!r} and an epsilon of {epsilon}, which a "
+                "spec file does not record. Pass points_only=True, and with the file use no "
+                "encoder, one in ONNX, or one whose epsilon you give and whose mode is 'max'"
+            )
         return self._stated.resolved_yaml()
 
     def __setattr__(self, name: str, value: object) -> NoReturn:

@@ -51,7 +51,7 @@ class Voxelizer:
         elif canvas:
             raise InvalidArgument("canvas: it needs an encoder; to place features, see scatter()")
         # For traced calls, which cannot ask the library.
-        self._yaml = self._spec.to_yaml()
+        self._yaml = self._spec.to_yaml(points_only=True)
         layers = self._encoder.layers if self._encoder else ()
         self._weights = [array.copy() for layer in layers for array in layer]
         self._asked = None if device is None else str(device)
