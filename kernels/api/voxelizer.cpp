@@ -132,6 +132,7 @@ void Voxelizer::voxelize_async(std::span<const Frame> frames, const Buffers& out
   if (!state.batch.sources.empty() && *state.batch.device != state.device) {
     refuse_place("the points are", *state.batch.device, state.device);
   }
+  check_lag_types(state.plan.spec, state.batch);
   set_outline(state.largest, state.plan.spec, state.plan.outputs,
               largest_extent(state.plan, state.batch));
   check_buffers(state.largest, out);

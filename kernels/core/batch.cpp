@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "core/float_mode.hpp"
+#include "core/lags.hpp"
 #include "core/text.hpp"
 #include "pillarize/columns.hpp"
 #include "pillarize/limits.hpp"
@@ -73,34 +74,10 @@ void check_motion(const Cloud& cloud) {
   }
 }
 
-/// Sensors use names like `timestamp` for clock readings, which no model takes. Points on a GPU
-/// cannot be read here, so there the types that can hold a clock's reading are refused.
-void check_lags(const Cloud& cloud, const Field& field, double scale) {
-  constexpr std::size_t samples = 16;
-  constexpr double longest_lag_s = 1000;
-  const auto refuse_as = [&](const std::string& finding) {
-    refuse("the field ", quote(field.name), " is the spec's time_field, and ", finding,
-           ", as absolute stamps do. The model takes each point's age in seconds: give that as ",
-           "time_lag, or set time_field to time_lag to use the cloud's own lag");
-  };
-  if (cloud.device.is_cuda()) {
-    if (size_of(field.type) < 8 && field.type != ScalarType::uint32) return;
-    refuse_as(concat("has the type ", name_of(field.type)));
-  }
-  const std::size_t points =
-      cloud.live_points == nullptr
-          ? cloud.size()
-          : std::min<std::size_t>(std::max(*cloud.live_points, 0), cloud.size());
-  const std::size_t row_step = std::max(cloud.row_step, cloud.width * cloud.point_step);
-  for (std::size_t s = 0; points > 0 && s < samples; ++s) {
-    const std::size_t i = (points - 1) * s / (samples - 1);
-    const auto* point =
-        &cloud.data[i / cloud.width * row_step + i % cloud.width * cloud.point_step];
-    const auto value = read_as<double>(point, {.offset = field.offset, .type = field.type}, false);
-    if (std::isfinite(value) && std::abs(value * scale) > longest_lag_s) {
-      refuse_as(concat("holds values like ", value));
-    }
-  }
+[[noreturn]] void refuse_stamps(const ResolvedSpec& spec, const std::string& finding) {
+  refuse("the field ", quote(spec.time_field), " is the spec's time_field, and ", finding,
+         ", as absolute stamps do. The model takes each point's age in seconds: give that as ",
+         "time_lag, or set time_field to time_lag to use the cloud's own lag");
 }
 
 FieldSource bind_field(const ResolvedSpec& spec, const Cloud& cloud, const std::string& name,
@@ -109,7 +86,6 @@ FieldSource bind_field(const ResolvedSpec& spec, const Cloud& cloud, const std::
     const auto stated = spec.scale.find(name);
     const bool scaled = stated != spec.scale.end();
     const double scale = scaled ? stated->second : 1;
-    if (name == time_lag && field->name != time_lag) check_lags(cloud, *field, scale);
     if (std::ranges::count(spec.tanh, name) > 0) {
       return {scale, field->offset, field->type, Mode::tanh};
     }
@@ -125,9 +101,15 @@ FieldSource bind_field(const ResolvedSpec& spec, const Cloud& cloud, const std::
          "; change `fields`, or give it a `fill` value");
 }
 
-/// Appends the cloud's fields, unless the cloud before has the same, and returns where they start.
-std::uint32_t bind_fields(const ResolvedSpec& spec, const Cloud& cloud,
-                          std::vector<FieldSource>& fields) {
+struct BoundFields {
+  std::uint32_t first = 0;
+  /// The time_lag, if it was found under the spec's other name for it.
+  std::optional<FieldSource> renamed_lag;
+};
+
+/// Appends the cloud's fields, unless the cloud before has the same.
+BoundFields bind_fields(const ResolvedSpec& spec, const Cloud& cloud,
+                        std::vector<FieldSource>& fields) {
   if (cloud.fields.empty()) refuse("the cloud has no fields");
   const bool unnamed = std::ranges::all_of(cloud.fields, &std::string::empty, &Field::name);
   std::span<const std::string> names;
@@ -138,20 +120,25 @@ std::uint32_t bind_fields(const ResolvedSpec& spec, const Cloud& cloud,
   if (unnamed && !in_order) renamed = cloud.fields;
   for (std::size_t c = 0; c < renamed.size(); ++c) renamed[c].name = names[c];
 
+  BoundFields bound;
   const std::size_t count = spec.fields.size();
   for (std::size_t f = 0; f < count; ++f) {
     const std::string& name = spec.fields[f];
-    fields.push_back(
-        bind_field(spec, cloud, name,
-                   in_order && f < names.size()
-                       ? cloud.fields[f]
-                       : find_field(spec, renamed.empty() ? cloud.fields : renamed, name)));
+    const std::optional<Field> field =
+        in_order && f < names.size()
+            ? cloud.fields[f]
+            : find_field(spec, renamed.empty() ? cloud.fields : renamed, name);
+    fields.push_back(bind_field(spec, cloud, name, field));
+    if (name == time_lag && spec.time_field != name && field && field->name != name) {
+      bound.renamed_lag = fields.back();
+    }
   }
   const auto added = fields.end() - count;
   if (added != fields.begin() && std::equal(added, fields.end(), added - count)) {
     fields.erase(added, fields.end());
   }
-  return fields.size() - count;
+  bound.first = fields.size() - count;
+  return bound;
 }
 
 void find_fast_paths(Source& source, std::span<const FieldSource> fields) {
@@ -202,7 +189,7 @@ void add_cloud(Batch& batch, const ResolvedSpec& spec, const Cloud& cloud, Batch
   check_fields(cloud);
   check_motion(cloud);
   const std::size_t extent = check_extent(cloud);
-  const std::uint32_t first_field = bind_fields(spec, cloud, batch.fields);
+  const auto [first_field, renamed_lag] = bind_fields(spec, cloud, batch.fields);
   check_rounding(spec, cloud, &batch.fields[first_field]);
   if (batch.sources.empty()) batch.device = cloud.device;
   if (cloud.size() == 0) return;
@@ -234,6 +221,14 @@ void add_cloud(Batch& batch, const ResolvedSpec& spec, const Cloud& cloud, Batch
     source.transform = batch.transforms.size();
     batch.transforms.push_back(make_matrix(spec, cloud));
   }
+  if (renamed_lag && cloud.device.is_cuda()) {
+    batch.unchecked_lags.push_back({next.source, *renamed_lag});
+  } else if (renamed_lag) {
+    std::array<float, lag_samples> samples{};
+    for (std::uint32_t s = 0; s < lag_samples; ++s)
+      samples[s] = sample_lag(source, *renamed_lag, s);
+    check_lags(spec, samples);
+  }
   batch.sources.push_back(source);
   batch.extents.push_back(extent);
   batch.has_live_points |= cloud.live_points != nullptr;
@@ -250,12 +245,31 @@ void add_cloud(Batch& batch, const ResolvedSpec& spec, const Cloud& cloud, Batch
 
 }  // namespace
 
+void check_lags(const ResolvedSpec& spec, std::span<const float> samples) {
+  constexpr float longest_lag_s = 1000;
+  for (const float lag : samples) {
+    if (std::isfinite(lag) && std::abs(lag) > longest_lag_s) {
+      refuse_stamps(spec, concat("holds values like ", lag));
+    }
+  }
+}
+
+void check_lag_types(const ResolvedSpec& spec, const Batch& batch) {
+  for (const Batch::Lags& lags : batch.unchecked_lags) {
+    const ScalarType type = lags.field.type;
+    if (size_of(type) == 8 || type == ScalarType::uint32) {
+      refuse_stamps(spec, concat("has the type ", name_of(type)));
+    }
+  }
+}
+
 void Batch::bind(const ResolvedSpec& spec, std::span<const Frame> frames) {
   const DefaultFloatMode mode;
   sources.clear();
   fields.clear();
   transforms.clear();
   extents.clear();
+  unchecked_lags.clear();
   starts.assign(1, {});
   device.reset();
   has_live_points = false;

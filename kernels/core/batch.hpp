@@ -19,6 +19,12 @@ struct Batch {
     std::uint32_t point;
   };
 
+  /// A source whose time_lag was found under another name, and so may hold absolute stamps.
+  struct Lags {
+    std::uint32_t source;
+    FieldSource field;
+  };
+
   std::vector<Source> sources;
   /// Neighbouring clouds of one layout share their fields.
   std::vector<FieldSource> fields;
@@ -27,6 +33,8 @@ struct Batch {
   std::vector<std::size_t> extents;
   /// One for each frame, and one for the end.
   std::vector<Start> starts;
+  /// Those on a GPU, which bind() cannot read.
+  std::vector<Lags> unchecked_lags;
   /// Where the points are, unless there is no cloud.
   std::optional<Device> device;
   bool has_live_points = false;
@@ -46,5 +54,11 @@ struct Batch {
     return {source, fields.data(), transforms.data()};
   }
 };
+
+/// Throws InvalidArgument if a value of sample_lag() is too large to be an age.
+void check_lags(const ResolvedSpec& spec, std::span<const float> samples);
+
+/// The same, for a call that cannot wait for values on a GPU: the types of clocks are refused.
+void check_lag_types(const ResolvedSpec& spec, const Batch& batch);
 
 }  // namespace pillarize

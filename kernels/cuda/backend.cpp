@@ -5,6 +5,7 @@
 #include "core/storage.hpp"
 #include "core/text.hpp"
 #include "cuda/cuda.hpp"
+#include "cuda/lags.hpp"
 #include "cuda/launcher.hpp"
 #include "cuda/runtime.hpp"
 
@@ -73,7 +74,7 @@ class CudaBackend final : public Backend {
     const Plan& plan;
     const CallOptions& options;
     Device output;
-    Block points{};
+    Block points{}, lags{};
     Result result{}, staged{};
     Extent extent{};
     std::vector<Stats> stats{};
@@ -115,6 +116,19 @@ class CudaBackend final : public Backend {
     return staged_;
   }
 
+  /// Queued while the voxelizing runs, and written to the host, so that the same wait brings them.
+  std::span<const float> queue_lag_samples(Call& call, const Batch& batch) {
+    const std::size_t count = batch.unchecked_lags.size() * lag_samples;
+    if (count == 0) return {};
+    call.lags = pinned_(count * sizeof(float));
+    auto* const samples = reinterpret_cast<float*>(call.lags.get());
+    for (float* next = samples; const auto& [source, field] : batch.unchecked_lags) {
+      sample_lags(batch.sources[source], field, next, call.options.stream);
+      next += lag_samples;
+    }
+    return {samples, count};
+  }
+
   /// The rows to make room for. A result that the caller keeps should not hold much more memory
   /// than it uses, so once there is a record, that is half as many again as recent frames had.
   [[nodiscard]] std::int64_t room_for(const Call& call, const Extent& largest) const {
@@ -143,7 +157,9 @@ class CudaBackend final : public Backend {
       Buffers out = buffers_of(on_gpu);
       out.stats = stats;
       launcher_.enqueue(plan, batch, out, room.rows, call.options.stream);
+      const std::span<const float> lags = queue_lag_samples(call, batch);
       check(cudaStreamSynchronize(call.options.stream), "voxelizing");
+      check_lags(plan.spec, lags);
 
       call.stats.assign(stats.begin(), stats.end());
       call.extent = extent_of(plan.spec, plan.outputs, call.stats);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "cuda/lags.hpp"
 #include "cuda/launch.hpp"
 #include "cuda/runtime.hpp"
 
@@ -15,7 +16,16 @@ __global__ void store_words(const __grid_constant__ Words words, std::uint64_t* 
   to[threadIdx.x] = words.values[threadIdx.x];
 }
 
+__global__ void store_lags(const Source source, const FieldSource field, float* to) {
+  to[threadIdx.x] = sample_lag(source, field, threadIdx.x);
+}
+
 }  // namespace
+
+void sample_lags(const Source& source, const FieldSource& field, float* to, cudaStream_t stream) {
+  const cudaLaunchConfig_t config{.gridDim = 1, .blockDim = lag_samples, .stream = stream};
+  check(cudaLaunchKernelEx(&config, store_lags, source, field, to), "sampling the time lags");
+}
 
 void upload(const std::byte* bytes, std::size_t count, std::byte* to, cudaStream_t stream) {
   for (std::size_t done = 0; done < count; done += sizeof(Words)) {

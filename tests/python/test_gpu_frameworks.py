@@ -191,3 +191,16 @@ def test_a_canvas_with_gradients_can_be_changed_in_place(scan):
     features = torch.ones(len(out.coords), 8, device="cuda", requires_grad=True)
     pillarize.scatter(features, out.coords, out.grid_size, 1).mul_(3).sum().backward()
     assert (features.grad == 3).all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_absolute_stamps_are_refused_as_on_the_host(framework, dtype):
+    names = ["x", "y", "z", "intensity", "timestamp"]
+    voxelize = pillarize.Voxelizer("nuscenes", time_field="timestamp", columns=names)
+    aged = np.insert(pillarize.sample_scan(3000), 4, 0.25, axis=1).astype(dtype)
+    stamped = aged.copy()
+    stamped[2000:, 4] = 1.7e9
+    with pytest.raises(pillarize.InvalidArgument, match="absolute stamps"):
+        voxelize([framework.upload(aged), framework.upload(stamped)])
+    out = voxelize(framework.upload(aged))
+    assert np.array_equal(framework.download(out.num_points), voxelize(aged).num_points)
