@@ -1,12 +1,11 @@
 """A training step of the pillar encoder on a batch of four: forward, backward and the wait.
 
-PYTHONPATH=build/python python benchmarks/python/training_speed.py [cpu]
+PYTHONPATH=build/python python benchmarks/python/training_speed.py
 
 Ours starts from the points. The padded encoders are given their voxels, which cost them nothing.
 All stop at the pillars' features. Memory is the peak of PyTorch's allocator, beyond the inputs.
 """
 
-import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -30,12 +29,17 @@ class Batch(NamedTuple):
 Steps = dict[str, Callable[[Batch], Any]]
 
 
+def spec_of(preset: str) -> pillarize.Spec:
+    """Every scan has the same fields and caps."""
+    keys = {"fields": "x,y,z,intensity", "max_points": 32, "max_pillars": 40_000}
+    return pillarize.Spec(preset, layout="openpcdet", **keys)
+
+
 def prepare(name: str, device: str) -> tuple[Steps, list[Batch]]:
     """Each encoder's step, warmed up and checked, and the batches."""
     preset, num_filters = CASES[name]
-    spec = pillarize.Spec(preset, layout="openpcdet")
-    spec = pillarize.Spec(spec, columns=spec.fields)
-    clouds = [torch.from_numpy(scan).to(device) for scan in scans(name)]
+    spec = spec_of(preset)
+    clouds = [torch.tensor(scan[:, :4], device=device) for scan in scans(name)]
     batches = []
     for first, count in enumerate([len(cloud) for cloud in clouds[:3]]):
         frames = [clouds[(first + i) % len(clouds)][: count - first * 100] for i in range(4)]
@@ -84,8 +88,6 @@ def prepare(name: str, device: str) -> tuple[Steps, list[Batch]]:
 
 
 def peak_megabytes(step: Callable[[Batch], Any], batch: Batch) -> float:
-    if not batch.clouds[0].is_cuda:
-        return float("nan")
     before = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
     step(batch)
@@ -105,12 +107,12 @@ def report(name: str, steps: Steps, batches: list[Batch]) -> None:
         )
 
 
-def main(device: str = "cuda") -> None:
-    print(f"{pillarize.describe_device(device)}, PyTorch {torch.__version__}")
+def main() -> None:
+    print(f"{pillarize.describe_device('cuda')}, PyTorch {torch.__version__}")
     print_heading("Scans", "Encoder", "Its p50 / p99", "Ours", "Faster", "Less memory")
     for name in CASES:
-        report(name, *prepare(name, device))
+        report(name, *prepare(name, "cuda"))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

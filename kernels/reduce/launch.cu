@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::uint32_t lanes = 32;
 constexpr std::uint32_t workers = 8;
+/// As many as an H100 runs at once. It orders the additions, so it does not follow the GPU.
 constexpr std::uint32_t max_blocks = TrainingLayer::scratch_rows / TrainingLayer::max_width;
 /// A pillar of more rows goes to the whole block. Uncapped scans have some with thousands.
 constexpr std::uint32_t crowded = 64;
@@ -46,7 +47,7 @@ __device__ std::uint32_t own_channel(const Pass& pass) {
 }
 
 template <typename AnyPass>
-__global__ void __launch_bounds__(lanes* workers, 2) visit_pillars(AnyPass pass, float* scratch) {
+__global__ void __launch_bounds__(lanes* workers, 4) visit_pillars(AnyPass pass, float* scratch) {
   const std::uint32_t channel = own_channel(pass);
   const Pillars& pillars = pass.pillars;
   const auto kept = pass.start(channel);
@@ -101,8 +102,9 @@ void start(void (*kernel)(Parameters...), dim3 blocks, std::uint32_t warps, Stre
 template <typename AnyPass>
 void launch(const AnyPass& pass, float* scratch, int device, Stream stream) {
   const cuda::DeviceScope scope(device);
-  const std::uint32_t blocks = std::min(pass.pillars.count / workers + 1, max_blocks);
   const std::uint32_t groups = (pass.channels + lanes - 1) / lanes;
+  const std::uint32_t blocks =
+      std::min(pass.pillars.count / workers, (max_blocks - 1) / groups) + 1;
   start(visit_pillars<AnyPass>, {blocks, groups}, workers, stream, pass, scratch);
   if constexpr (AnyPass::sum_count != 0) {
     start(add_blocks<AnyPass>, {AnyPass::sum_count, groups}, lanes, stream, pass, scratch, blocks);

@@ -94,7 +94,8 @@ struct Column {
     const auto row_of = [&](std::uint32_t i) {
       return i < range.size ? range.begin + i : layer.pillars.rows + pillar;
     };
-    for_share(
+    // Several rows of inputs would take the registers of other warps.
+    for_share<Width == 0 ? 4 : 1>(
         team, range.size + (layer.max_points != 0),
         [&](std::uint32_t i) { return load(layer, row_of(i), beside); },
         [&](std::uint32_t i, const Slot<Width>& slot) {

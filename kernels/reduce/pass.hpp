@@ -63,12 +63,11 @@ struct Alone {
   }
 };
 
-/// Calls `use(i, load(i))` for a member's share of the numbers below `count`, in order. Loads go
-/// ahead of uses, since a GPU would otherwise wait for memory at each row.
-template <typename Team, typename Load, typename Use>
+/// Calls `use(i, load(i))` for a member's share of the numbers below `count`, in order. A GPU
+/// loads `ahead` rows before it uses any, so as not to wait for memory at each.
+template <std::uint32_t ahead = 4, typename Team, typename Load, typename Use>
 PILLARIZE_PORTABLE void for_share(const Team& team, std::uint32_t count, Load load, Use use) {
 #ifdef __CUDA_ARCH__
-  constexpr std::uint32_t ahead = 4;
   for (std::uint32_t first = team.rank() * ahead; first < count; first += Team::size * ahead) {
     decltype(load(0)) loaded[ahead];
 #pragma unroll

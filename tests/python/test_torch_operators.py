@@ -127,8 +127,8 @@ def test_opcheck(device):
         (ops.pillar_sum, (random(8, 4), counts, True)),
         (ops.pillar_max, (random(8, 4), counts)),
         (ops.pillar_broadcast, (random(3, 4), counts, random(8).detach())),
-        (ops.encoder_layer, (random(11, 4), None, random(3, 4), *layer)),
-        (ops.encoder_layer, (random(8, 10).detach(), random(4, 10), None, *layer)),
+        (ops.encoder_layer, (random(11, 2), random(3, 2), random(4, 4), *layer)),
+        (ops.encoder_layer, (random(8, 10).detach(), None, random(4, 10), *layer)),
     ]:
         torch.library.opcheck(operator, arguments)
 

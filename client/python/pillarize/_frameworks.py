@@ -54,6 +54,8 @@ class PyTorch(Framework):
         self._torch = importlib.import_module("torch")
         self._to_dlpack = self._torch.utils.dlpack.to_dlpack
         self._from_dlpack = self._torch.from_dlpack
+        # From 2.6, this names the stream several times sooner than torch.cuda does.
+        self._current_stream = getattr(self._torch, "accelerator", self._torch.cuda).current_stream
 
     def export(self, array: Any) -> Any:
         if _is_recorded(self._torch, array):
@@ -64,8 +66,12 @@ class PyTorch(Framework):
         return self._to_dlpack(array.contiguous())
 
     def stream(self, gpu: int) -> int:
-        stream: int = self._torch.cuda.current_stream(gpu).cuda_stream
-        return stream
+        return self._handle(gpu, self._current_stream(gpu).stream_id)
+
+    @functools.lru_cache(maxsize=256)  # noqa: B019 - there is one instance, which lasts
+    def _handle(self, gpu: int, current_id: int) -> int:
+        handle: int = self._torch.cuda.current_stream(gpu).cuda_stream
+        return handle
 
     @functools.cache  # noqa: B019 - there is one instance, which lasts
     def maker(self, gpu: int, dtype: str) -> Any:
@@ -97,7 +103,7 @@ def are_traced(points: Any) -> bool:
     """Whether a call's argument is such a tensor, or a list of them."""
     if not isinstance(points, (list, tuple)):
         return is_traced(points)
-    return len(points) > 0 and all(is_traced(cloud) for cloud in points)
+    return len(points) > 0 and is_traced(points[0]) and all(is_traced(cloud) for cloud in points)
 
 
 def has_operators(torch: Any) -> bool:

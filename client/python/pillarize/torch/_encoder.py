@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from ..canvas import scatter
 from ..encoder import Encoder, for_encoder
 from ..errors import InvalidArgument
 from ..spec import Spec
 from ..voxelizer import Voxelizer
-from ._layer import WIDTHS, encoder_layer, name_group
+from ._layer import encoder_layer, name_group
 from ._voxelize import fold, voxelize
 
 
@@ -111,8 +110,9 @@ class PillarEncoder(nn.Module):
                 features = features + (again - again.detach())
 
         dtype = torch.float16 if spec.dtype == "float16" else layers[0][0].weight.dtype
-        if torch.is_autocast_enabled(features.device.type):
-            dtype = torch.get_autocast_dtype(features.device.type)
+        kind = "cuda" if features.is_cuda else "cpu"
+        if torch.is_autocast_enabled(kind):
+            dtype = torch.get_autocast_dtype(kind)
         features = features.to(dtype)
         if not self.canvas:
             return features, out.coords
@@ -136,18 +136,11 @@ class PillarEncoder(nn.Module):
         rows, pooled = _checked(out.voxels, layers), None
         ends = out.num_points.cumsum(0, dtype=torch.int32)
         for index, (linear, norm) in enumerate(layers, 1):
-            weights, shared = linear.weight.float(), None
-            if pooled is not None:
-                own, of_pooled = weights.chunk(2, 1)
-                rows, shared, weights = _product(rows, own), _product(pooled, of_pooled), None
-            elif len(packer.spec.channels) not in WIDTHS:
-                padded = functional.pad(rows, (0, 0, 0, ends.shape[0] if max_points else 0))
-                rows, weights = _product(padded, weights), None
-            inputs = (rows, weights, shared, ends)
-            pooled, rows = self._finish_layer(inputs, linear, norm, max_points, index < len(layers))
+            inputs = (rows, pooled, linear.weight.float(), ends)
+            pooled, rows = self._run_layer(inputs, linear, norm, max_points, index < len(layers))
         return pooled, out
 
-    def _finish_layer(
+    def _run_layer(
         self, inputs: tuple[Any, ...], linear: Any, norm: Any, max_points: int, activations: bool
     ) -> tuple[Tensor, Tensor]:
         """The pooled values and, if wanted, the activations. It updates the running statistics."""
@@ -164,7 +157,7 @@ class PillarEncoder(nn.Module):
         if learns and (self.sync_norm or isinstance(norm, nn.SyncBatchNorm)):
             group = name_group(getattr(norm, "process_group", None))
         settings = (True, norm.eps, momentum, group) if learns else (False, 0.0, 0.0, None)
-        pooled, rows, statistics, _, _ = encoder_layer(
+        pooled, rows, statistics, *_ = encoder_layer(
             *inputs, gamma.float(), beta.float(), max_points, *settings, activations
         )
         if learns:
@@ -225,8 +218,3 @@ def _weights(layers: list[tuple[Any, Any]]) -> tuple[list[Tensor], list[float]]:
             tensors += [linear.weight, norm.weight, norm.bias, norm.running_mean, norm.running_var]
             epsilons.append(norm.eps)
     return tensors, epsilons
-
-
-def _product(rows: Tensor, weights: Tensor) -> Tensor:
-    with torch.autocast(rows.device.type, enabled=False):
-        return functional.linear(rows, weights)

@@ -7,7 +7,7 @@ import torch
 from torch.utils.dlpack import to_dlpack
 
 from .. import _cuda, _native
-from .._frameworks import has_operators, is_traced
+from .._frameworks import framework_of, has_operators, is_traced
 from ..errors import InvalidArgument
 
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
@@ -95,5 +95,4 @@ def stream_of(tensor: torch.Tensor) -> int:
     if not tensor.is_cuda:
         return 0
     _cuda.enter()
-    stream: int = torch.cuda.current_stream(tensor.get_device()).cuda_stream
-    return stream
+    return framework_of(tensor).stream(tensor.get_device())
