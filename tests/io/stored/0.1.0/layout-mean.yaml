@@ -1,0 +1,15 @@
+# grid: 432 x 496 x 1 cells (x, y, z)
+# voxels: [pillars, 4] float32
+# channel order: x, y, z, intensity
+range: [0, -39.68, -3, 69.12, 39.68, 1]
+voxel_size: [0.16, 0.16, 4]
+max_points: 3
+max_pillars: 40000
+fields: [x, y, z, intensity]
+layout: mean
+dtype: float32
+fixed_shape: false
+point_map: false
+min_range: 0
+sweep_min_range: 0
+clip_z: true

@@ -1,0 +1,3 @@
+preset: autoware
+max_points: 2
+max_pillars: 9

@@ -1,0 +1,3 @@
+preset: kitti
+max_points: 2
+max_pillars: 9
