@@ -2,14 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 
 import pillarize
 from pillarize import Cloud, Frame
 
 XYZI = ("x", "y", "z", "intensity")
+DECORATED = {"layout": "openpcdet"}
 SIZES = ("1,000 points", "a scan", "ten scans")
 
 
@@ -21,7 +24,7 @@ def resized(scan: np.ndarray, size: str) -> np.ndarray:
     return np.concatenate([scan + np.float32([0.4 * turn, 0, 0, 0]) for turn in range(turns)])
 
 
-def packed(dtype: str) -> Callable[[np.ndarray], list[Frame]]:
+def rows_of(dtype: str) -> Callable[[np.ndarray], list[Frame]]:
     return lambda scan: [Frame([Cloud(scan.astype(dtype), XYZI)])]
 
 
@@ -53,12 +56,34 @@ def four_frames(scan: np.ndarray) -> list[Frame]:
 @dataclass
 class Feature:
     keys: dict[str, Any] = field(default_factory=dict)
-    present: Callable[[np.ndarray], list[Frame]] = packed("f4")  # noqa: RUF009
-    #: For the rows that time scatter: whether the channels come last.
-    channels_last: bool | None = None
+    present: Callable[[np.ndarray], list[Frame]] = rows_of("f4")  # noqa: RUF009
+    #: The widths of an encoder's layers.
+    widths: tuple[int, ...] = ()
+    canvas: bool = False
+    channels_last: bool = False
+    #: Whether to time scatter alone, instead of voxelizing.
+    scatter: bool = False
 
     def all_keys(self) -> dict[str, Any]:
         return {"preset": "nuscenes", "fields": XYZI, **self.keys}
+
+    @property
+    def model(self) -> str:
+        """Its encoder's name, as a file and on the server."""
+        return "-".join(map(str, ["encoder", *self.widths]))
+
+    def save_model(self, folder: Path) -> list[str]:
+        """Writes a spec and random weights, and returns the server's flags for them."""
+        spec, random = pillarize.Spec(**Feature(DECORATED).all_keys()), np.random.default_rng(0)
+        inputs, tensors = len(spec.channels), {}
+        for i, width in enumerate(self.widths):
+            for name, shape in {"weight": (width, inputs), "bias": (width,)}.items():
+                tensors[f"pfn_layers.{i}.linear.{name}"] = random.normal(0, 0.2, shape).astype("f4")
+            inputs = 2 * width
+        stem = folder / self.model
+        safetensors.numpy.save_file(tensors, f"{stem}.safetensors")
+        stem.with_suffix(".yaml").write_text(spec.to_yaml())
+        return [f"--model={self.model}={stem}.yaml", f"--encoder={self.model}={stem}.safetensors"]
 
 
 FEATURES = {
@@ -71,6 +96,18 @@ FEATURES = {
     "own channels": Feature({"channels": [*XYZI, "dm_x", "dm_y", "dm_z", "distance"]}),
     "point map": Feature({"point_map": True}),
     "fixed shape": Feature({"fixed_shape": True}),
+    "packed": Feature({**DECORATED, "packed": True}),
+    "packed, uncapped": Feature({**DECORATED, "packed": True, "capped": False}),
+    "nearest 4,000 pillars": Feature({"keep_pillars": "nearest", "max_pillars": 4000}),
+    "front 4,000 pillars": Feature({"keep_pillars": "front", "max_pillars": 4000}),
+    "random points": Feature({"keep_points": "random"}),
+    "features, 10 > 64": Feature(DECORATED, widths=(64,)),
+    "features, 10 > 32 > 64": Feature(DECORATED, widths=(32, 64)),
+    "features, uncapped": Feature({**DECORATED, "capped": False}, widths=(64,)),
+    "canvas": Feature(DECORATED, widths=(64,), canvas=True),
+    "canvas, float16, channels last": Feature(
+        {**DECORATED, "dtype": "float16"}, widths=(64,), canvas=True, channels_last=True
+    ),
     "3D grid, raw": Feature({"preset": "nuscenes-voxel"}),
     "3D grid, mean": Feature({"preset": "nuscenes-voxel", "layout": "mean"}),
     "4 frames": Feature(present=four_frames),
@@ -80,8 +117,8 @@ FEATURES = {
     ),
     "48-byte records": Feature(present=records(48, "f4", 16)),
     "18-byte records, scaled": Feature({"scale": "intensity=1/255"}, records(18, "u2", 12)),
-    "float16 points": Feature(present=packed("f2")),
-    "float64 points": Feature(present=packed("f8")),
-    "scatter": Feature(channels_last=False),
-    "scatter, channels last": Feature(channels_last=True),
+    "float16 points": Feature(present=rows_of("f2")),
+    "float64 points": Feature(present=rows_of("f8")),
+    "scatter": Feature(scatter=True),
+    "scatter, channels last": Feature(scatter=True, channels_last=True),
 }

@@ -15,10 +15,10 @@ def sizes(job: Job) -> tuple[int, int]:
 
 
 def compact_bytes(job: Job) -> int:
-    """The result without its padding, which is what the SDK's replies carry."""
-    voxels = job.pillars.voxels
+    """The result without its padding or canvas, which is what the SDK's replies carry."""
+    voxels, canvas = job.pillars.voxels, job.pillars.canvas
     if voxels is None or voxels.ndim == 2:
-        return sizes(job)[1]
+        return sizes(job)[1] - (0 if canvas is None else canvas.nbytes)
     return 4 * len(job.spec.fields) * int(job.pillars.num_points.sum()) + 20 * len(voxels)
 
 

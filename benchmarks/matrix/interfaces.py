@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ from numpy.lib import recfunctions
 
 import pillarize
 from features import XYZI
-from job import SECONDS, Job, Timing, clock, digests, tensors
+from harness import stopping_at_avx2
+from job import SECONDS, TENSORS, Job, Timing, clock, digests, tensors
 
 
 def records_of(cloud: pillarize.Cloud) -> np.ndarray:
@@ -45,11 +47,14 @@ def native(program: subprocess.Popen, folder: Path, place: str, job: Job) -> Tim
         "spec": job.spec.to_yaml(),
         "place": place,
         "seconds": SECONDS,
+        "encoder": str(job.encoder or ""),
+        "canvas": job.canvas,
+        "channels_last": job.channels_last,
         "batches": [[list(map(describe, f.clouds)) for f in batch] for batch in job.batches],
     }
     if job.is_scatter:
         job.features.tofile(files[0])
-        order["scatter"] = {"features": str(files[0]), "channels_last": job.channels_last}
+        order["scatter"] = str(files[0])
     print(json.dumps(order), file=program.stdin, flush=True)
     answer = json.loads(program.stdout.readline())
     for file in files:
@@ -63,27 +68,41 @@ def python(device: str, job: Job) -> Timing | None:
     if job.is_scatter:
         on_cpu = device == "cpu"
         return job.time(lambda _: [job.scatter(*job.inputs)], list) if on_cpu else None
-    voxelize = pillarize.Voxelizer(job.spec, device=device)
+    voxelize = job.voxelizer(device)
     batches = [plainest(batch) for batch in job.batches]
     return job.time(lambda i: voxelize(batches[i]), tensors)
 
 
+def avx2(job: Job) -> Timing | None:
+    with stopping_at_avx2():
+        return python("cpu", job)
+
+
 def pytorch(job: Job) -> Timing | None:
-    """Tensors on the GPU in and out."""
     import torch
 
-    def upload(array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array).cuda()
+    return resident(job, lambda a: torch.from_numpy(a).cuda(), torch.cuda.current_stream())
 
-    def download(results: list[torch.Tensor]) -> list[np.ndarray]:
-        return [tensor.cpu().numpy() for tensor in results]
+
+def cupy(job: Job) -> Timing | None:
+    import cupy
+
+    return resident(job, cupy.asarray, cupy.cuda.get_current_stream())
+
+
+def resident(job: Job, upload: Callable[[np.ndarray], Any], stream: Any) -> Timing | None:
+    """A framework's tensors on the GPU in and out."""
+    import torch
+
+    def download(results: list[Any]) -> list[np.ndarray]:
+        return [torch.from_dlpack(tensor).cpu().numpy() for tensor in results]
 
     if job.is_scatter:
-        inputs, stream = list(map(upload, job.inputs)), torch.cuda.current_stream()
+        inputs = list(map(upload, job.inputs))
         return job.time(lambda _: [job.scatter(*inputs), stream.synchronize()][:1], download)
     if not job.is_plain:
         return None
-    voxelize = pillarize.Voxelizer(job.spec)
+    voxelize = job.voxelizer()
     batches = [
         plainest([
             pillarize.Frame(dataclasses.replace(c, points=upload(c.points)) for c in frame.clouds)
@@ -103,7 +122,9 @@ def client(address: str, job: Job) -> Timing | None:
     if job.is_scatter:
         return None
     batches = [plainest(batch) for batch in job.batches]
-    with pillarize.Client(address, job.spec) as voxelize:
+    options = {"model": job.model, "canvas": job.canvas, "channels_last": job.channels_last}
+    keys = {key: value for key, value in job.keys.items() if key != "preset"}
+    with pillarize.Client(address, None if job.model else job.spec, **options, **keys) as voxelize:
         return job.time(lambda i: voxelize(batches[i]), tensors)
 
 
@@ -116,14 +137,18 @@ def triton(address: str, job: Job) -> Timing | None:
         key: value if isinstance(value, (str, int)) else ",".join(value)
         for key, value in job.keys.items()
     }
-    model = parameters.pop("preset")
-    names = ("voxels", "coords", "num_points", "point_to_pillar")
+    preset = parameters.pop("preset")
+    parameters |= {"channels_last": True} if job.channels_last else {}
+    names = [name for name in TENSORS if getattr(job.pillars, name) is not None]
+    outputs = list(map(protocol.InferRequestedOutput, names))
 
     def infer(i: int) -> list[np.ndarray]:
         points = plainest(job.batches[i])
         tensor = protocol.InferInput("points", points.shape, "FP32").set_data_from_numpy(points)
-        reply = connection.infer(model, [tensor], parameters=parameters)
-        return [array for array in map(reply.as_numpy, names) if array is not None]
+        reply = connection.infer(
+            job.model or preset, [tensor], outputs=outputs, parameters=parameters
+        )
+        return list(map(reply.as_numpy, names))
 
     with protocol.InferenceServerClient(address) as connection:
         return job.time(infer, list)
@@ -144,6 +169,8 @@ def command(program: Path, folder: Path, device: str, job: Job) -> Timing | None
         (folder / inputs[-1]).write_text(json.dumps({"clouds": clouds}))
     flags = ["--config", "spec.yaml", "--device", device, "-o", "out.npz"]
     flags += ["--columns", ",".join(XYZI)] if job.is_plain else []
+    flags += ["--encoder", str(job.encoder)] if job.encoder else []
+    flags += ["--canvas"] * job.canvas + ["--channels-last"] * job.channels_last
 
     def run() -> None:
         subprocess.run(

@@ -4,6 +4,7 @@ import hashlib
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from features import Feature
 #: Each cell is timed for this long, and for at least three calls.
 SECONDS = 0.03
 SCATTERED_CHANNELS = 64
+TENSORS = ("voxels", "coords", "num_points", "point_to_pillar", "features", "canvas")
 
 
 class Timing(NamedTuple):
@@ -26,13 +28,16 @@ class Timing(NamedTuple):
 class Job:
     """Calls take the scan and its mirror image in turn."""
 
-    def __init__(self, feature: Feature, scan: np.ndarray) -> None:
+    def __init__(self, feature: Feature, scan: np.ndarray, folder: Path) -> None:
         self.keys = feature.all_keys()
         self.spec = pillarize.Spec(**self.keys)
-        self.channels_last = feature.channels_last
+        self.is_scatter = feature.scatter
+        self.model = feature.model if feature.widths else None
+        self.encoder = folder / f"{self.model}.safetensors" if self.model else None
+        self.canvas, self.channels_last = feature.canvas, feature.channels_last
         self.batches = [feature.present(scan * np.float32([1, y, 1, 1])) for y in (1, -1)]
         self.clouds = [cloud for frame in self.batches[0] for cloud in frame.clouds]
-        self.pillars = pillarize.Voxelizer(self.spec)(self.batches[0])
+        self.pillars = self.voxelizer()(self.batches[0])
         if self.is_scatter:
             shape = (len(self.pillars.coords), SCATTERED_CHANNELS)
             self.features = np.random.default_rng(0).random(shape, np.float32)
@@ -43,9 +48,14 @@ class Job:
             self.outputs = tensors(self.pillars)
         self.digests = digests(self.outputs)
 
-    @property
-    def is_scatter(self) -> bool:
-        return self.channels_last is not None
+    def voxelizer(self, device: str | None = None) -> pillarize.Voxelizer:
+        return pillarize.Voxelizer(
+            self.spec,
+            device=device,
+            encoder=self.encoder,
+            canvas=self.canvas,
+            channels_last=self.canvas and self.channels_last,
+        )
 
     @property
     def is_plain(self) -> bool:
@@ -68,8 +78,7 @@ class Job:
 
 
 def tensors(result: pillarize.Result) -> list[Any]:
-    every = (result.voxels, result.coords, result.num_points, result.point_to_pillar)
-    return [tensor for tensor in every if tensor is not None]
+    return [tensor for name in TENSORS if (tensor := getattr(result, name)) is not None]
 
 
 def digests(arrays: list[np.ndarray]) -> list[str]:

@@ -31,10 +31,13 @@ class Column(NamedTuple):
     floor: Callable[[Job], float]
 
 
-def start(stack: contextlib.ExitStack, programs: Path, device: str) -> dict[str, Column]:
+def start(
+    stack: contextlib.ExitStack, programs: Path, folder: Path, device: str
+) -> dict[str, Column]:
     """Starts what the interfaces need, and prints how long that took."""
-    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     flags = ["--listen", "127.0.0.1:0", "--listen", f"unix:{folder}/socket", "--device", device]
+    for feature in {f.model: f for f in FEATURES.values() if f.widths}.values():
+        flags += feature.save_model(folder)
     serving = server(programs / "pillarize-server", *flags, "--log-level", "warn")
     taken, (tcp, unix) = clock(lambda: stack.enter_context(serving))
     print(f"The server is listening after {taken / 1000:.0f} ms.")
@@ -59,11 +62,14 @@ def start(stack: contextlib.ExitStack, programs: Path, device: str) -> dict[str,
     on_gpu = {
         "C++ resident": Column(bind(interfaces.native, program, folder, device), resident),
         "PyTorch": Column(interfaces.pytorch, resident),
+        "CuPy": Column(interfaces.cupy, resident),
     }
+    has_avx512 = "AVX-512" in pillarize.describe_device(device)
     return {
         **({} if device == "cpu" else on_gpu),
         "C++": Column(bind(interfaces.native, program, folder, "cpu"), host),
         "NumPy": Column(bind(interfaces.python, device), host),
+        **({"NumPy, AVX2": Column(interfaces.avx2, host)} if has_avx512 else {}),
         "Shared memory": Column(
             bind(interfaces.client, unix),
             lambda job: host(job) + floors.loopback(socket.AF_UNIX, 1, 1),
@@ -96,14 +102,15 @@ def main() -> None:
     cells = []
     with contextlib.ExitStack() as stack:
         print(pillarize.describe_device(options.device))
-        columns = start(stack, options.programs.resolve(), options.device)
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        columns = start(stack, options.programs.resolve(), folder, options.device)
         columns = chosen(columns, options.interfaces)
         for size in (SIZES[i] for i in options.sizes):
             print(f"\n{size.capitalize()}: µs, and times the floor\n")
             print_row("Feature", *columns)
             print("|---" * (len(columns) + 1) + "|")
             for name, feature in chosen(FEATURES, options.features).items():
-                job = Job(feature, resized(scan, size))
+                job = Job(feature, resized(scan, size), folder)
                 row = []
                 for interface, column in columns.items():
                     if timing := column.time(job):
@@ -120,6 +127,17 @@ def main() -> None:
     print("\nFurthest from the floor:")
     for cell in sorted(cells, key=lambda cell: -cell["median"] / cell["floor"])[:10]:
         print("{feature}, {size}, {interface}: {median:,.0f} µs, floor {floor:,.0f}".format(**cell))
+
+    print("\nSteepest growth from a scan to ten, beside the floor's:")
+    scan_cells = {(c["feature"], c["interface"]): c for c in cells if c["size"] == SIZES[1]}
+    growth = [
+        (ten["median"] / one["median"], ten["floor"] / one["floor"], *key)
+        for ten in cells
+        if ten["size"] == SIZES[2]
+        and (one := scan_cells.get(key := (ten["feature"], ten["interface"])))
+    ]
+    for ours, floor, *key in sorted(growth, reverse=True)[:10]:
+        print(f"{', '.join(key)}: {ours:.1f}x, floor {floor:.1f}x")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "pillarize/io/config.hpp"
+#include "pillarize/io/weights.hpp"
 #include "pillarize/scatter.hpp"
 #include "support/device_memory.hpp"
 #include "support/golden.hpp"
@@ -56,8 +57,8 @@ Json time_calls(double seconds, const std::function<Result(std::size_t)>& call) 
   };
   Result result;
   Json answer{{"first", microseconds([&] { result = call(0); })}};
-  for (const Tensor& tensor :
-       {result.voxels, result.coords, result.num_points, result.point_to_pillar}) {
+  for (const Tensor& tensor : {result.voxels, result.coords, result.num_points,
+                               result.point_to_pillar, result.features, result.canvas}) {
     if (tensor.present())
       answer["digests"].push_back(test::digest(test::copy_to(Device::cpu(), tensor)));
   }
@@ -74,11 +75,11 @@ Json time_calls(double seconds, const std::function<Result(std::size_t)>& call) 
 }
 
 Json time_scatter(const Json& job, const Result& pillars, Device place) {
-  std::string values = test::read_file(job.at("scatter").at("features"));
+  std::string values = test::read_file(job.at("scatter"));
   const std::int64_t rows = pillars.coords.shape[0];
   const Tensor features = test::copy_to(
       place, Tensor{values.data(), ScalarType::float32, {rows, std::ssize(values) / 4 / rows}});
-  const Canvas canvas{pillars.grid_size, 1, job.at("scatter").at("channels_last")};
+  const Canvas canvas{pillars.grid_size, 1, job.at("channels_last")};
   return time_calls(job.at("seconds"), [&](std::size_t) {
     Result out{.voxels = scatter(features, pillars.coords, canvas)};
     synchronize(place);
@@ -91,7 +92,11 @@ Json time_job(const Json& job, Device device) {
   std::vector<std::vector<Frame>> batches;
   for (const Json& batch : job.at("batches"))
     batches.push_back(test::copy_to(place, read_batch(batch)));
-  Voxelizer voxelize(io::parse_spec(job.at("spec").get<std::string>()), device);
+  std::optional<Encoding> encoding;
+  if (const std::string file = job.at("encoder"); !file.empty()) {
+    encoding = Encoding{io::load_encoder(file), job.at("canvas"), job.at("channels_last")};
+  }
+  Voxelizer voxelize(io::parse_spec(job.at("spec").get<std::string>()), encoding, device);
   if (job.contains("scatter")) return time_scatter(job, voxelize(batches[0]), place);
   return time_calls(job.at("seconds"), [&](std::size_t i) { return voxelize(batches[i]); });
 }

@@ -4,7 +4,7 @@ PYTHONPATH=build/python python benchmarks/python/cpu_speed.py [--avx2] [WORD...]
 """
 
 import argparse
-import ctypes
+import contextlib
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,7 +12,16 @@ from typing import Any
 import numpy as np
 
 import pillarize
-from harness import Times, print_heading, print_row, race, require, same_bytes, scans
+from harness import (
+    Times,
+    print_heading,
+    print_row,
+    race,
+    require,
+    same_bytes,
+    scans,
+    stopping_at_avx2,
+)
 from onnx_encoder import OnnxEncoder
 from peers import Spconv, decorate
 
@@ -146,26 +155,18 @@ CASES = {
 }
 
 
-def stop_at_avx2() -> None:
-    """Calls hwy::DisableTargets, in the shared Highway that the module has loaded."""
-    every_better_than_avx2 = ctypes.c_int64((1 << 9) - 1)
-    ctypes.CDLL(pillarize._native.__file__)._ZN3hwy14DisableTargetsEl(every_better_than_avx2)
-    require("AVX2" in pillarize.describe_device("cpu"), "the instruction set is not AVX2")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the cases whose name has one of these")
     parser.add_argument("--seconds", type=float, default=0.5, help="for each side of a case")
     parser.add_argument("--avx2", action="store_true", help="keep pillarize from using AVX-512")
     options = parser.parse_args()
-    if options.avx2:
-        stop_at_avx2()
-    print_heading("Case", "pillarize, µs p50 / p99", "Peer, µs p50 / p99", "Ratio", "Floor, µs")
-    for name, run in CASES.items():
-        if not options.words or any(word in name for word in options.words):
-            ours, theirs, least = run(seconds=options.seconds)
-            print_row(name, ours, theirs, f"{theirs.p50 / ours.p50:.2f}x", f"{least.p50:,.0f}")
+    with stopping_at_avx2() if options.avx2 else contextlib.nullcontext():
+        print_heading("Case", "pillarize, µs p50 / p99", "Peer, µs p50 / p99", "Ratio", "Floor, µs")
+        for name, run in CASES.items():
+            if not options.words or any(word in name for word in options.words):
+                ours, theirs, least = run(seconds=options.seconds)
+                print_row(name, ours, theirs, f"{theirs.p50 / ours.p50:.2f}x", f"{least.p50:,.0f}")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """The scans that the benchmarks use, and how calls are timed."""
 
+import contextlib
+import ctypes
 import os
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -73,6 +75,17 @@ def race(
 def require(condition: Any, what: str) -> None:
     if not condition:
         raise SystemExit(f"wrong result: {what}")
+
+
+@contextlib.contextmanager
+def stopping_at_avx2() -> Iterator[None]:
+    """Calls hwy::DisableTargets, in the Highway that the module has loaded."""
+    disable_targets = ctypes.CDLL(pillarize._native.__file__)._ZN3hwy14DisableTargetsEl
+    every_better_than_avx2 = (1 << 9) - 1
+    disable_targets(ctypes.c_int64(every_better_than_avx2))
+    require("AVX2" in pillarize.describe_device("cpu"), "the instruction set is not AVX2")
+    yield
+    disable_targets(ctypes.c_int64(0))
 
 
 def same_bytes(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
