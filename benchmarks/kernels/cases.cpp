@@ -193,6 +193,10 @@ std::vector<Case> all_cases() {
   add_encoder("waymo", {32, 64});
   add_encoder("nuscenes", {32, 64});
   add_encoder("kitti_batch_of_32", {64});
+  Case uncapped = *std::ranges::find(cases, "waymo/canvas", &Case::name);
+  uncapped.name += "_uncapped";
+  uncapped.spec.capped = false;
+  cases.push_back(uncapped);
   return cases;
 }
 

@@ -52,14 +52,15 @@ class PillarReader {
   /// Gives each warp of the bucket as many pillars.
   __device__ __forceinline__ void share_by_pillars() {
     const std::uint32_t each = (bucket_.pillars >> launch_.share_bits) + 1;
-    held_ = share() * each;
+    held_ = ((blockIdx.x >> launch_.bucket_bits) * emit_warps + warp()) * each;
     last_ = min(held_ + each, bucket_.pillars);
   }
 
-  /// Gives each about as many points and pillars together. Half a warp searches for each bound.
+  /// Gives each block about as many points and pillars together. Half a warp searches for each
+  /// bound.
   __device__ __forceinline__ void share_by_rows() {
-    const std::uint32_t bound =
-        (share() + lane() / 16) * (((bucket_.kept + bucket_.pillars) >> launch_.share_bits) + 1);
+    const std::uint32_t bound = ((blockIdx.x >> launch_.bucket_bits) + lane() / 16) *
+                                (((bucket_.kept + bucket_.pillars) >> launch_.share_bits) + 1);
     std::uint32_t below = 0;
 #pragma unroll 1
     for (std::uint32_t step = 1U << highest_bit(bucket_.pillars | 1) / 4 * 4; step > 0;
@@ -74,9 +75,9 @@ class PillarReader {
   }
 
   /// Takes the next pillars in hand, leaving room for `extra` more points of each, and loads their
-  /// first window unless there is to be none. False at the end.
+  /// first window unless they have fewer points than `least_loaded`. False at the end.
   template <std::uint32_t known>
-  __device__ __forceinline__ bool next(std::uint32_t extra = 0) {
+  __device__ __forceinline__ bool next(std::uint32_t extra = 0, std::uint32_t least_loaded = 0) {
     if (end_ == 32) held_ += 32, end_ = 0;
     if (held_ + end_ >= last_) return false;
     const std::uint32_t index = held_ + lane();
@@ -95,7 +96,7 @@ class PillarReader {
     end_ = __popc(__ballot_sync(all_lanes, fits));
     points_ = __shfl_sync(all_lanes, stop_, end_ - 1) - start_;
     window_start_ = ~0U;
-    if (known != 0 || launch_.space.bytes != 0) load_window<known>(0);
+    if (points_ >= least_loaded) load_window<known>(0);
     if (first_ == 0) write_indices(marks.number());
     return true;
   }
@@ -204,12 +205,10 @@ class PillarReader {
     const bool is_last_warp = blockIdx.x == gridDim.x - 1 && threadIdx.x + 32 >= blockDim.x;
     if (is_last_warp && frame_.index == launch_.frames - 1 && lane() == 0)
       launch_.after->rows = end;
-    if (launch_.stats != nullptr && found > format.max_pillars) {
-      report_losses(launch_, lost_, lost_kept_);
-    } else if (launch_.stats != nullptr && is_last_warp) {
+    if (launch_.stats != nullptr &&
+        (found > format.max_pillars ? report_losses(launch_, lost_, lost_kept_) : is_last_warp))
       write_stats(launch_);
-    }
-    if (format.point_map) complete_point_map(launch_, first_row_);
+    if (blockIdx.x >= launch_.pillar_blocks) complete_point_map(launch_, first_row_);
     if (format.fixed_shape) fill_unused_rows(launch_, used, end);
   }
 
@@ -236,9 +235,6 @@ class PillarReader {
   }
 
  private:
-  __device__ __forceinline__ std::uint32_t share() const {
-    return (blockIdx.x >> launch_.bucket_bits) * (blockDim.x / 32) + warp();
-  }
   __device__ __forceinline__ float* values() const { return reinterpret_cast<float*>(space_); }
   __device__ __forceinline__ std::uint8_t* owners() const {
     return reinterpret_cast<std::uint8_t*>(space_ + launch_.space.owners);
@@ -288,7 +284,7 @@ class PillarReader {
     const std::uint32_t count = window_points();
     const std::uint32_t* const order = launch_.order + (bucket_.base + start_ + window_start_);
     constexpr std::uint32_t point_mask = (1U << point_bits) - 1;
-    if (known == 0 || plain.fields < known) {
+    if (known == 0 || plain.fields < 3) {
 #pragma unroll 1
       for (std::uint32_t i = lane(); i < count; i += 32) {
         owners()[i] = order[i] >> point_bits;
@@ -300,8 +296,11 @@ class PillarReader {
       for (std::uint32_t i = lane(); i < count; i += 64) {
         const std::uint32_t j = i + 32 < count ? i + 32 : i;
         const std::uint32_t first = order[i], second = order[j];
+        const auto* const sources =
+            reinterpret_cast<const FieldSource*>(launch_.tables + launch_.fields_at) +
+            plain.first_field;
         owners()[i] = first >> point_bits, owners()[j] = second >> point_bits;
-        if (known == 4 && plain.wide) {
+        if (known == 4 && plain.wide && plain.fields == 4) {
           const auto a = load_plain<float4>(plain, first & point_mask),
                      b = load_plain<float4>(plain, second & point_mask);
           reinterpret_cast<float4*>(values())[i] = a, reinterpret_cast<float4*>(values())[j] = b;
@@ -310,8 +309,15 @@ class PillarReader {
         float a[known], b[known];
 #pragma unroll
         for (std::uint32_t f = 0; f < known; ++f) {
-          a[f] = load_plain<float>(plain, first & point_mask, f),
-          b[f] = load_plain<float>(plain, second & point_mask, f);
+          if (f < 3 || f < plain.fields) {
+            a[f] = load_plain<float>(plain, first & point_mask, f),
+            b[f] = load_plain<float>(plain, second & point_mask, f);
+          } else {
+            const float2 two =
+                convert_fields(sources[f], plain.time_lag, plain.aligned,
+                               plain.point(first & point_mask), plain.point(second & point_mask));
+            a[f] = two.x, b[f] = two.y;
+          }
         }
 #pragma unroll
         for (std::uint32_t f = 0; f < known; ++f)

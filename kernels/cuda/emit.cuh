@@ -107,7 +107,7 @@ template <std::uint32_t known>
 __device__ __forceinline__ void emit_pillars(const Launch& launch) {
   PillarReader reader(launch);
   reader.share_by_pillars();
-  while (reader.next<known>()) {
+  while (reader.next<known>(0, launch.format.rows == Rows::none ? ~0U : 0)) {
     if (launch.format.rows == Rows::mean) {
       emit_means<known>(launch, reader);
     } else if (launch.format.rows != Rows::none) {

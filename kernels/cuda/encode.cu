@@ -3,7 +3,7 @@
 // The consumer that runs the encoder: rule 9 of the contract. A pillar's rows are its points, and
 // then a row of zeros if it has padding. Each lane holds the weights of one or two outputs in
 // registers, and the warp goes through the rows together, so a maximum needs no other lane. A
-// block is one warp.
+// block is one warp, but for large pillars, whose windows its warps take in turn.
 
 namespace pillarize::cuda {
 namespace {
@@ -26,8 +26,8 @@ struct Product {
   /// Of the lane's pillar: its first row, and above 16 bits their number.
   std::uint32_t rows;
   std::uint32_t first_lane, end_lane;
-  /// Whether the maxima are the features.
-  bool is_last;
+  /// Whether this is the last layer, and whether its maxima are to be written as the features.
+  bool is_last, writes;
 };
 
 template <std::uint32_t count>
@@ -51,7 +51,11 @@ class FeatureWriter {
   __device__ __forceinline__ FeatureWriter(const Launch& launch, const PillarReader& reader)
       : launch_(launch), row_(reader.row()) {
     const Cell cell = reader.cell();
-    cell_ = cell.y * launch.canvas_width + cell.x;
+    const std::size_t in_frame = cell.y * launch.canvas_width + cell.x;
+    const std::size_t frame_start =
+        std::size_t{(launch.first_frame + blockIdx.y) * launch.canvas_cells} *
+        launch.format.features;
+    in_canvas_ = frame_start + in_frame * (launch.channels_last ? launch.format.features : 1);
   }
 
   /// Writes this lane's features of a pillar, from number `first` on. The whole warp calls it.
@@ -60,19 +64,14 @@ class FeatureWriter {
                                         const Floats<count>& features) const {
     const std::uint32_t width = launch_.format.features;
     const std::int32_t row = __shfl_sync(all_lanes, row_, pillar);
-    const std::uint32_t cell = __shfl_sync(all_lanes, cell_, pillar);
+    const std::size_t in_canvas = __shfl_sync(all_lanes, in_canvas_, pillar);
     if (row < 0 || first >= width) return;
     if (launch_.features != nullptr)
       store(launch_.features, std::size_t{static_cast<std::uint32_t>(row)} * width + first, 1,
             first, features);
-    if (launch_.canvas == nullptr) return;
-    const std::uint32_t frame = launch_.first_frame + blockIdx.y, cells = launch_.canvas_cells;
-    if (launch_.channels_last) {
-      store(launch_.canvas, std::size_t{frame * cells + cell} * width + first, 1, first, features);
-    } else {
-      store(launch_.canvas, (std::size_t{frame} * width + first) * cells + cell, cells, first,
-            features);
-    }
+    const std::uint32_t step = launch_.channels_last ? 1 : launch_.canvas_cells;
+    if (launch_.canvas != nullptr)
+      store(launch_.canvas, in_canvas + std::size_t{first} * step, step, first, features);
   }
 
  private:
@@ -92,7 +91,7 @@ class FeatureWriter {
 
   const Launch& launch_;
   std::int32_t row_;
-  std::uint32_t cell_;
+  std::size_t in_canvas_;
 };
 
 /// Takes `depth` inputs from `first_input` on, for the 32 x `each` outputs from `first_output` on.
@@ -159,7 +158,7 @@ __device__ __forceinline__ void multiply(const Product& product, const FeatureWr
     // The last layer's maximum is kept only for the later windows of a lone pillar.
     if (rectifies && (!product.is_last || pillar == product.first_lane))
       *dynamic_shared<Ours>(product.pooled + at) = best;
-    if (rectifies && product.is_last) writer.write(pillar, output, best);
+    if (rectifies && product.writes) writer.write(pillar, output, best);
   }
 }
 
@@ -195,29 +194,58 @@ class PillarEncoder {
 
   __device__ __forceinline__ void run() {
     reader_.share_by_rows();
-    while (reader_.template next<known>(launch_.format.capped)) {
+    const std::uint32_t window = launch_.space.window, ours = warp() * window;
+    while (reader_.template next<known>(launch_.format.capped, is_shared() ? ~0U : 0)) {
+      if (is_shared() != (reader_.points() > launch_.large_pillar)) continue;
       const FeatureWriter writer(launch_, reader_);
       // Only a lone window still has the values of the layer before.
-      const bool again = reader_.points() > launch_.space.window;
+      const bool again = reader_.points() > window;
 #pragma unroll 1
       for (std::uint32_t layer = 0; layer < encoder_.count; ++layer) {
 #pragma unroll 1
-        for (std::uint32_t start = 0; start < reader_.points(); start += launch_.space.window) {
-          if (layer == 0 || again) prepare_rows(start, layer + start == 0);
+        for (std::uint32_t start = ours; start < reader_.points();
+             start += blockDim.x / 32 * window) {
+          if (layer == 0 || again) prepare_rows(start, layer == 0 && start == ours);
           // Step 2 l - 1 takes layer l's pooled inputs, and step 2 l its rows' own.
 #pragma unroll 1
           for (std::uint32_t step = again || layer == 0 ? 0 : 2 * layer - 1; step <= 2 * layer;
                ++step) {
-            if (step % 2 == 1 && (step + 1 < 2 * layer || start != 0)) continue;
-            multiply<deep>(product_for(step, start != 0 || step < 2 * layer), writer);
+            if (step % 2 == 1 && (step + 1 < 2 * layer || start != ours)) continue;
+            multiply<deep>(product_for(step, start != ours || step < 2 * layer), writer);
           }
         }
+        if (is_shared()) join_maxima(layer, writer);
       }
     }
     reader_.finish();
   }
 
  private:
+  __device__ __forceinline__ bool is_shared() const { return blockDim.x > 32; }
+  __device__ __forceinline__ std::uint32_t own(std::uint32_t offset) const {
+    return warp() * launch_.space.bytes + offset;
+  }
+
+  /// Gives each warp the maximum over all the windows of a large pillar.
+  __device__ __forceinline__ void join_maxima(std::uint32_t l, const FeatureWriter& writer) const {
+    const DeviceLayer& layer = encoder_.layers[l];
+    const std::uint32_t warps =
+        min(blockDim.x / 32, (reader_.points() - 1) / launch_.space.window + 1);
+#pragma unroll 1
+    for (std::uint32_t output = lane(); output < layer.width; output += 32) {
+      __syncthreads();
+      float best = 0;
+#pragma unroll 1
+      for (std::uint32_t w = 0; w < warps; ++w)
+        best = fmaxf(best, dynamic_shared<float>(w * launch_.space.bytes + layer.pooled)[output]);
+      __syncthreads();
+      dynamic_shared<float>(own(layer.pooled))[output] = best;
+      if (l + 1 == encoder_.count && warp() == 0)
+        writer.write(reader_.first(), output, Floats<1>{best});
+    }
+    __syncwarp();
+  }
+
   __device__ __forceinline__ std::uint32_t zero_rows_before() const {
     return launch_.format.capped ? lane() - reader_.first() : 0;
   }
@@ -247,21 +275,22 @@ class PillarEncoder {
                     .end_lane = reader_.end()};
     if (step % 2 == 1) {
       product.first_weight += layer.inputs;
-      product.in = before.pooled;
-      product.out = layer.partial_sums;
+      product.in = own(before.pooled);
+      product.out = own(layer.partial_sums);
       // They are like the rows of one pillar.
       product.rows = (reader_.end() - reader_.first()) << 16U;
       product.end_lane = product.first_lane + 1;
       return product;
     }
     const bool padded = launch_.format.capped && reader_.count() < launch_.format.max_points;
-    product.in = l == 0 ? launch_.space.slots : before.values;
-    product.starts = l == 0 ? 0 : layer.partial_sums;
-    product.out = layer.values;
+    product.in = own(l == 0 ? launch_.space.slots : before.values);
+    product.starts = l == 0 ? 0 : own(layer.partial_sums);
+    product.out = own(layer.values);
     // No layer reads the last one's rows.
     product.is_last = l + 1 == encoder_.count;
     if (product.is_last) product.out_pitch = last_sums_pitch;
-    product.pooled = layer.pooled;
+    product.writes = product.is_last && !is_shared();
+    product.pooled = own(layer.pooled);
     product.rows = (reader_.start_in_window() + zero_rows_before()) |
                    (reader_.count_in_window() + padded) << 16U;
     return product;
@@ -273,7 +302,7 @@ class PillarEncoder {
 };
 
 template <std::uint32_t known, bool deep>
-__global__ void __launch_bounds__(32, deep ? 12 : 16)
+__global__ void __launch_bounds__(32 * (deep ? max_encoder_warps : 16), 1)
     encode(const __grid_constant__ Launch launch, const __grid_constant__ DeviceEncoder encoder) {
   PillarEncoder<known, deep>(launch, encoder).run();
 }

@@ -44,7 +44,7 @@ struct alignas(16) GroupSpace {
 };
 
 /// A bucket's cells. Until the pillars are listed, `starts` has the complement of each one's first
-/// point, and then an entry like those of `order`, with its start in place of a point.
+/// point. Then `counts` has that point, and `starts` is like an entry of `order` for its start.
 struct CellTable {
   std::uint32_t* counts;
   std::uint32_t* starts;
@@ -103,6 +103,8 @@ class BucketGrouper {
   }
 
  private:
+  /// In `counts`, beside a first point: the pillar's points go to the second half of `order`.
+  static constexpr std::uint32_t set_aside = 1U << 31U;
   /// Enough for the points of 32 runs.
   static constexpr std::uint32_t count_bits = 11, count_mask = (1U << count_bits) - 1;
 
@@ -307,6 +309,8 @@ class BucketGrouper {
         launch_.order[base_ + start] = aside;
         start = aside;
       }
+      table.counts[slot] =
+          ~table.starts[slot] | (total > max_points && is_random() ? set_aside : 0);
       table.starts[slot] = index << point_bits | start;
     }
   }
@@ -316,8 +320,8 @@ class BucketGrouper {
     const std::uint32_t entry = table.starts[run.slot];
     std::uint32_t start = entry % (1U << point_bits);
     std::int32_t room = launch_.format.max_points - rank;
-    if (is_random() && table.counts[run.slot] > launch_.format.max_points)
-      start += launch_.points, room = 32;
+    const std::uint32_t first_point = table.counts[run.slot];
+    if (first_point >= set_aside) start += launch_.points, room = 32;
     const std::uint32_t value = (entry & ~0U << point_bits) + run.tile_start;
     // Four at a time, since finding a bit takes long.
     const auto spread = [&](std::uint32_t* to) {
@@ -332,16 +336,20 @@ class BucketGrouper {
     };
     if (is_staged()) {
       spread(space_.order + start + rank);
-    } else {
+    } else if (launch_.needs_order) {
       spread(launch_.order + (base_ + start + rank));
     }
     if (!launch_.format.point_map) return;
-    // The consumer goes from here to the pillar's first point, and so to its row.
+    // The consumer turns the pillar's first point into its row.
     std::int32_t* const map =
         launch_.point_to_pillar + (frame_.slice().first_point + run.tile_start);
 #pragma unroll 1
-    for (std::uint32_t lanes = run.lanes; lanes != 0; lanes &= lanes - 1)
-      map[lowest_bit(lanes)] = base_ + start;
+    for (std::uint32_t lanes = run.lanes; lanes != 0;) {
+#pragma unroll
+      for (std::uint32_t j = 0; j < 4; ++j, lanes &= lanes - 1) {
+        if (lanes != 0) map[lowest_bit(lanes)] = first_point % set_aside;
+      }
+    }
   }
 
   __device__ __forceinline__ void finish() const {
@@ -363,11 +371,11 @@ class BucketGrouper {
     return static_cast<std::uint32_t>(sums_.allocated);
   }
   __device__ __forceinline__ bool is_random() const {
-    return launch_.format.keep_points == KeepPoints::random;
+    return launch_.needs_order && launch_.format.keep_points == KeepPoints::random;
   }
   /// Whether `order` is put together in shared memory, to be written in whole lines.
   __device__ __forceinline__ bool is_staged() const {
-    return both(kept() <= Space::staged_points, sums_.candidates == 0);
+    return both(kept() <= Space::staged_points, launch_.needs_order && sums_.candidates == 0);
   }
 
   const Launch& launch_;

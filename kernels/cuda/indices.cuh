@@ -38,7 +38,7 @@ struct Marks {
 };
 
 /// One warp calls this.
-inline __device__ __noinline__ void write_stats(const Launch& launch) {
+__device__ __forceinline__ void write_stats(const Launch& launch) {
   const FrameView frame{launch};
   const std::uint32_t found = frame.state().found;
   const std::uint32_t lost = __ldcg(&frame.state().lost);
@@ -69,8 +69,9 @@ inline __device__ __noinline__ void write_stats(const Launch& launch) {
                                .pillars_found = found};
 }
 
-/// Past max_pillars, the stats must wait for the last block's count of what was lost.
-__device__ __forceinline__ void report_losses(const Launch& launch, std::uint32_t lost,
+/// Past max_pillars, the stats must wait for every block's count of what was lost. Returns true to
+/// one warp of the last.
+__device__ __forceinline__ bool report_losses(const Launch& launch, std::uint32_t lost,
                                               std::uint32_t lost_kept) {
   FrameState& state = FrameView{launch}.state();
   __shared__ std::uint32_t in_block[2];
@@ -79,28 +80,41 @@ __device__ __forceinline__ void report_losses(const Launch& launch, std::uint32_
   lost = warp_sum(lost), lost_kept = warp_sum(lost_kept);
   if (lane() == 0) atomicAdd(in_block, lost), atomicAdd(in_block + 1, lost_kept);
   __syncthreads();
-  if (warp() != 0) return;
   bool is_last = false;
-  if (lane() == 0) {
+  if (threadIdx.x == 0) {
     atomicAdd(&state.lost, in_block[0]), atomicAdd(&state.lost_kept, in_block[1]);
     __threadfence();
     is_last = atomicAdd(&state.reported, 1) == gridDim.x - 1;
     __threadfence();
   }
-  if (__any_sync(all_lanes, is_last)) write_stats(launch);
+  return __any_sync(all_lanes, is_last);
 }
 
-/// The frame's blocks turn each point's place in `order` into its row.
+/// The frame's last blocks turn the first point of each point's pillar into its row.
 __device__ __forceinline__ void complete_point_map(const Launch& launch, std::uint32_t first_row) {
+  constexpr std::uint32_t batch = 4;
   const FrameView frame{launch};
   std::int32_t* const map = launch.point_to_pillar + frame.slice().first_point;
+  const std::uint32_t points = frame.slice().points,
+                      threads = (gridDim.x - launch.pillar_blocks) * blockDim.x;
 #pragma unroll 1
-  for (std::uint32_t i = blockIdx.x * blockDim.x + threadIdx.x; i < frame.slice().points;
-       i += gridDim.x * blockDim.x) {
-    if (map[i] < 0) continue;
-    const std::uint32_t number = Marks(frame, launch.order[map[i]] % (1U << point_bits)).number();
-    map[i] =
-        number < launch.format.max_pillars ? static_cast<std::int32_t>(first_row + number) : -1;
+  for (std::uint32_t i = (blockIdx.x - launch.pillar_blocks) * blockDim.x + threadIdx.x; i < points;
+       i += batch * threads) {
+    std::int32_t firsts[batch];
+    std::uint32_t numbers[batch];
+#pragma unroll
+    for (std::uint32_t j = 0; j < batch; ++j)
+      firsts[j] = i + j * threads < points ? map[i + j * threads] : -1;
+#pragma unroll
+    for (std::uint32_t j = 0; j < batch; ++j)
+      numbers[j] = Marks(frame, firsts[j] < 0 ? 0 : firsts[j]).number();
+#pragma unroll
+    for (std::uint32_t j = 0; j < batch; ++j) {
+      if (firsts[j] >= 0)
+        map[i + j * threads] = numbers[j] < launch.format.max_pillars
+                                   ? static_cast<std::int32_t>(first_row + numbers[j])
+                                   : -1;
+    }
   }
 }
 

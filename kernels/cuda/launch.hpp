@@ -78,11 +78,17 @@ struct PlainPoints {
   const std::byte* data;
   const std::int32_t* live_points;
   std::uint32_t step;
-  float min_range;
+  float min_range, time_lag;
+  /// In the launch's tables, for the other fields.
+  std::uint32_t first_field;
   /// 0 for any other frame.
   std::uint16_t fields;
-  /// Whether four of them can be loaded at once.
-  bool wide;
+  /// As in Source.
+  bool wide, aligned;
+
+  PILLARIZE_PORTABLE const std::byte* point(std::uint32_t index) const {
+    return data + std::uint64_t{index} * step;
+  }
 };
 
 /// Its first source, point and chunk are counted from the start of the launch.
@@ -119,6 +125,8 @@ struct DeviceEncoder {
   std::uint32_t count;
 };
 
+/// The most warps that share a large pillar.
+inline constexpr std::uint32_t max_encoder_warps = 12;
 /// The weights that a lane can hold for one output.
 inline constexpr std::uint32_t held_inputs = 32;
 /// The last layer keeps only the unfinished sums of 64 outputs. This pitch is no layer's width.
@@ -132,7 +140,7 @@ struct Launch {
   std::uint32_t frames, first_frame, points;
   std::uint32_t chunk_bits, bucket_bits, buckets_each;
   /// Two to this power of warps share the pillars of a bucket.
-  std::uint32_t share_bits;
+  std::uint32_t share_bits, pillar_blocks;
   /// Rows from this one on are counted, but not written.
   std::uint32_t row_limit;
   bool tables_inline, has_live_points;
@@ -140,6 +148,10 @@ struct Launch {
   bool writes_indices;
   /// Whether it has more of that to write than each pillar's own.
   bool finishes;
+  /// Whether any consumer reads the points.
+  bool needs_order;
+  /// The encoder leaves pillars of more points than this to a second launch, with larger blocks.
+  std::uint32_t large_pillar;
   bool channels_last;
   std::uint32_t canvas_width, canvas_cells;
   /// Rows are written in words of this size.

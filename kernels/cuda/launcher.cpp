@@ -22,12 +22,12 @@ std::size_t run_bytes(bool dense) {
   return dense ? sizeof(Run<std::uint32_t>) : sizeof(Run<std::uint64_t>);
 }
 
-PlainPoints plain_points(const Source& source) {
+PlainPoints plain_points(const Source& source, std::uint32_t first_field) {
   const auto fields =
       static_cast<std::uint16_t>(source.row_padding == 0 ? source.direct_fields() : 0);
-  // A point of 16 bytes can be loaded whole, whatever its fourth value is.
-  return {source.data, source.live_points, source.point_step, source.min_range,
-          fields,      source.wide};
+  return {source.data,      source.live_points, source.point_step,
+          source.min_range, source.time_lag,    source.first_field - first_field,
+          fields,           source.wide,        source.aligned};
 }
 
 }  // namespace
@@ -61,8 +61,9 @@ struct Launcher::Slice {
   }
 
   /// A dense table spares hashing, but takes as long to clear whatever the points.
-  std::uint32_t choose_bucket_bits(const Grid& grid) {
-    dense = grid.key_bits <= slot_bits + max_bucket_bits && points >= (1U << grid.key_bits) / 64;
+  std::uint32_t choose_bucket_bits(const Grid& grid, std::uint32_t frames) {
+    dense = grid.key_bits <= slot_bits + max_bucket_bits &&
+            (frames == 1 || points >= (1U << grid.key_bits) / 64);
     const std::uint32_t least = dense ? std::max(grid.key_bits, slot_bits) - slot_bits : 0;
     const std::uint32_t to_occupy =
         std::min<std::uint32_t>(std::bit_width(points / 128), usual_bucket_bits);
@@ -82,7 +83,9 @@ Launcher::Launcher(int device, const Plan& plan) : device_(device), workspaces_(
   overlaps_ = allow_all_shared_memory(emit_kernel(0), device).ptxVersion >= 90;
   if (!plan.encoder) return;
   encoding_ = encoder_for(plan.format, *plan.encoder, encoder_);
-  allow_all_shared_memory(encoding_.kernel.function, device);
+  const std::uint32_t shared_bytes =
+      allow_all_shared_memory(encoding_.kernel.function, device).maxDynamicSharedSizeBytes;
+  encoder_warps_ = std::min(shared_bytes / encoding_.kernel.shared_bytes, max_encoder_warps);
   std::vector<float> values;
   std::array<std::size_t, limits::encoder_layers> starts{};
   for (std::uint32_t l = 0; l < encoder_.count; ++l) {
@@ -115,11 +118,13 @@ Launcher::Slice Launcher::take_slice(const Plan& plan, const Batch& batch, std::
   launch.points = batch.starts[slice.end_frame].point - origin.point;
   slice.busy = launch.points > 3072 * multiprocessors_;
   launch.chunk_bits = launch.points > 1536 * multiprocessors_ ? 11 : 10;
+  slice.choose_tables(batch, frame, plan.format.fields);
   std::uint32_t chunks = 0;
   for (std::uint32_t i = 0; i < launch.frames; ++i) {
     const std::span<const Source> sources = batch.sources_of(frame + i);
     const std::uint32_t points = batch.points_in(frame + i);
-    launch.slices[i] = {sources.size() == 1 ? plain_points(sources[0]) : PlainPoints{},
+    launch.slices[i] = {sources.size() == 1 ? plain_points(sources[0], slice.sources[0].first_field)
+                                            : PlainPoints{},
                         batch.starts[frame + i].source - origin.source,
                         static_cast<std::uint32_t>(sources.size()),
                         batch.starts[frame + i].point - origin.point,
@@ -128,8 +133,7 @@ Launcher::Slice Launcher::take_slice(const Plan& plan, const Batch& batch, std::
                         std::max(1U, divide_up(points, 1U << launch.chunk_bits))};
     chunks += launch.slices[i].chunks;
   }
-  slice.choose_tables(batch, frame, plan.format.fields);
-  launch.bucket_bits = slice.choose_bucket_bits(plan.grid);
+  launch.bucket_bits = slice.choose_bucket_bits(plan.grid, launch.frames);
   launch.buckets_each = 1U << launch.bucket_bits;
   launch.fields_at = slice.sources.size_bytes();
   launch.transforms_at = launch.fields_at + slice.fields.size_bytes();
@@ -203,7 +207,9 @@ void Launcher::group(const Slice& slice, cudaStream_t stream) {
 void Launcher::consume(const Consumer& consumer, const Slice& slice, cudaStream_t stream) {
   Launch& launch = launch_;
   const std::uint32_t block_warps = consumer.kernel.threads / 32;
-  const std::uint32_t points_per_warp = slice.busy ? 256 : block_warps == 1 ? 64 : 80;
+  const std::uint32_t points_per_warp = slice.busy                         ? 256
+                                        : block_warps == 1 || !slice.dense ? 56
+                                                                           : 80;
   // A fixed shape is work for the whole GPU, however few the points.
   const std::uint32_t warps =
       std::max(divide_up(slice.points, points_per_warp), launch.format.fixed_shape ? 2048U : 1U);
@@ -212,8 +218,22 @@ void Launcher::consume(const Consumer& consumer, const Slice& slice, cudaStream_
   launch.share_bits = std::bit_width(in_bucket) - 1;
   launch.space = consumer.space;
   launch.word_bytes = consumer.word_bytes;
-  start(consumer.kernel, {in_bucket / block_warps * launch.buckets_each, launch.frames}, stream,
-        &encoder_);
+  // Blocks past those have no pillars, and complete the point map meanwhile.
+  const std::uint32_t for_map =
+      launch.finishes && launch.format.point_map
+          ? divide_up(slice.points, 8 * consumer.kernel.threads * launch.buckets_each)
+          : 0;
+  launch.pillar_blocks = in_bucket / block_warps * launch.buckets_each;
+  start(consumer.kernel, {launch.pillar_blocks + for_map * launch.buckets_each, launch.frames},
+        stream, &encoder_);
+}
+
+void Launcher::encode_large_pillars(cudaStream_t stream) {
+  Launch& launch = launch_;
+  launch.share_bits = 0;
+  const Kernel& one = encoding_.kernel;
+  start({one.function, 32 * encoder_warps_, one.shared_bytes * encoder_warps_},
+        {launch.buckets_each, launch.frames}, stream, &encoder_);
 }
 
 void Launcher::enqueue(const Plan& plan, const Batch& batch, const Buffers& out,
@@ -224,6 +244,8 @@ void Launcher::enqueue(const Plan& plan, const Batch& batch, const Buffers& out,
   launch.format = plan.format;
   launch.row_limit = row_limit;
   multiprocessors_ = multiprocessors(device_, stream);
+  launch.needs_order = plan.encoder || plan.format.rows != Rows::none;
+  launch.large_pillar = encoder_warps_ > 1 ? 4 * encoding_.space.window : ~0U;
   launch.has_live_points = batch.has_live_points;
   launch.channels_last = plan.outputs.channels_last;
   launch.canvas_width = plan.spec.grid_size[0];
@@ -263,8 +285,10 @@ void Launcher::enqueue(const Plan& plan, const Batch& batch, const Buffers& out,
                       packs || slice.end_frame < batch.frames();
     if (packs) launch.format.rows = Rows::none;
     consume(plan.encoder ? encoding_ : emitter_for(launch.format), slice, stream);
+    launch.writes_indices = launch.finishes = false;
+    if (launch.large_pillar < std::min(plan.format.max_points, slice.points))
+      encode_large_pillars(stream);
     if (packs) {
-      launch.writes_indices = launch.finishes = false;
       launch.format.rows = Rows::packed;
       start({packed_starts_kernel(), 512}, std::min(launch.points / 2048 + 1, 128U), stream);
       consume(emitter_for(launch.format), slice, stream);

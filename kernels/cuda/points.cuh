@@ -58,8 +58,7 @@ struct FrameView {
 template <typename T>
 __device__ __forceinline__ T load_plain(const PlainPoints& plain, std::uint32_t point,
                                         std::uint32_t field = 0) {
-  return __ldca(
-      reinterpret_cast<const T*>(plain.data + std::uint64_t{point} * plain.step + 4 * field));
+  return __ldca(reinterpret_cast<const T*>(plain.point(point) + 4 * field));
 }
 
 /// The fourth value is the range within which the point is too close: infinite, or 0.
@@ -67,6 +66,14 @@ inline __device__ __noinline__ float4 convert_xyz(Reader reader, const std::byte
   bool too_close = false;
   const Point point = reader.xyz(address, too_close);
   return {point.x, point.y, point.z, too_close ? INFINITY : 0.0F};
+}
+
+/// One field of two points.
+inline __device__ __noinline__ float2 convert_fields(FieldSource field, float time_lag,
+                                                     bool aligned, const std::byte* first,
+                                                     const std::byte* second) {
+  return {read_field(first, field, time_lag, aligned),
+          read_field(second, field, time_lag, aligned)};
 }
 
 /// Writes all the fields of a point of this block's frame.

@@ -108,6 +108,11 @@ __device__ __forceinline__ void split_chunk(const Launch& launch, const Tables& 
   for (std::uint32_t b = 2 * lane(); b < buckets; b += 64) *reinterpret_cast<uint4*>(ours + b) = {};
   __syncwarp();
   if (threadIdx.x == 0) dropped_in_block = 0;
+  // The later kernels read the tables from memory.
+  const bool copies =
+      chunk + frame.index == 0 && launch.tables_inline && 8 * threadIdx.x < launch.table_bytes;
+  const uint2 table_word =
+      copies ? reinterpret_cast<const uint2*>(inline_tables.bytes)[threadIdx.x] : uint2{};
   wait_for_earlier_work();
   let_next_kernel_start();
   if (chunk >= slice.chunks) return;
@@ -115,6 +120,7 @@ __device__ __forceinline__ void split_chunk(const Launch& launch, const Tables& 
   const std::uint32_t first = chunk * chunk_points + warp() * tiles * 32 + lane();
   float4 points[tiles];
   read_tiles(frame, launch.tables_inline ? inline_tables.bytes : launch.tables, first, points);
+  if (copies) reinterpret_cast<uint2*>(launch.tables)[threadIdx.x] = table_word;
   if (warp() == split_warps - 1) {
     // What the later kernels expect to find.
     if (lane() < chunk_points / 128) frame.firsts()[chunk * (chunk_points / 128) + lane()] = {};
@@ -189,10 +195,6 @@ __device__ __forceinline__ void split_chunk(const Launch& launch, const Tables& 
       const std::uint32_t place = i * threads + threadIdx.x;
       if (place < (total & 0xFFFFU)) runs[place] = staged[place];
     }
-  }
-  if (chunk + frame.index == 0 && launch.tables_inline && 8 * threadIdx.x < launch.table_bytes) {
-    reinterpret_cast<uint2*>(launch.tables)[threadIdx.x] =
-        reinterpret_cast<const uint2*>(inline_tables.bytes)[threadIdx.x];
   }
 }
 

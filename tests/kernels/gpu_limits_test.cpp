@@ -26,7 +26,8 @@ std::vector<Job> jobs() {
     const Spec base{.preset = preset, .max_pillars = 9000};
     const Encoder encoder = random_encoder(10, {6, 9}, 1);
     all.push_back({merge(base, {.point_map = true, .keep_pillars = KeepPillars::nearest})});
-    all.push_back({merge(base, {.layout = Layout::openpcdet, .packed = true, .capped = false})});
+    all.push_back({merge(base, {.layout = Layout::openpcdet, .packed = true, .capped = false}),
+                   Encoding{encoder}});
     all.push_back({merge(base, {.layout = Layout::openpcdet, .keep_points = KeepPoints::random}),
                    Encoding{encoder, resolve(base).grid_size[2] == 1}});
   }
