@@ -108,7 +108,7 @@ void time_case(benchmark::State& state, const Stopwatch& watch, const Case& job)
   batches.reserve(job.batches.size());
   for (const auto& batch : job.batches) batches.push_back(test::copy_to(gpu, batch));
   const auto points_in = [&](const auto& batch) {
-    return capacity(voxelizer.spec(), batch).points;
+    return capacity(voxelizer.spec(), batch, voxelizer.outputs()).points;
   };
   const std::vector<Frame>& largest = *std::ranges::max_element(batches, {}, points_in);
   const test::CallerBuffers out(voxelizer, largest);

@@ -11,6 +11,8 @@ namespace {
 
 /// Frames share a launch up to this many points, past which there is nothing more to gain.
 constexpr std::uint32_t points_per_launch = 1U << 22U;
+/// Small, so that multiprocessors that are still grouping get fewer of them.
+constexpr std::size_t values_per_clearing_block = 12 << 10;
 /// Enough to occupy the largest GPU.
 constexpr std::uint32_t usual_bucket_bits = 7;
 
@@ -277,7 +279,12 @@ void Launcher::enqueue(const Plan& plan, const Batch& batch, const Buffers& out,
     launch.stats = out.stats.empty() ? nullptr : &out.stats[frame];
     describe_clouds(batch, slice, stream);
     group(slice, stream);
-    if (launch.canvas != nullptr) start({clear_canvas_kernel(), 256}, 1024 * launch.frames, stream);
+    if (launch.canvas != nullptr) {
+      const std::size_t values =
+          std::size_t{launch.frames} * launch.canvas_cells * plan.format.features;
+      start({clear_canvas_kernel(), 256},
+            static_cast<unsigned>(values / values_per_clearing_block + 1), stream);
+    }
 
     // Packed points follow in a second pass, since their places depend on all the counts.
     launch.writes_indices = true;

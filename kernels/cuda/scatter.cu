@@ -3,6 +3,7 @@
 
 #include "cuda/cuda.hpp"
 #include "cuda/runtime.hpp"
+#include "cuda/warp.cuh"
 #include "cuda/workspace.hpp"
 
 // One kernel notes each cell's row in a map. A second goes through the canvas strip by strip, and
@@ -14,18 +15,9 @@ namespace {
 constexpr std::uint32_t threads = 256;
 constexpr std::uint32_t strip_cells = 128;
 
-/// From Hopper on, a launch may begin while the kernel before it is ending, and waits here.
-__device__ void wait_for_earlier_work() {
-#if __CUDA_ARCH__ >= 900
-  cudaGridDependencySynchronize();
-#endif
-}
-
 __global__ void note_rows(ScatterJob job, std::uint32_t* map) {
   wait_for_earlier_work();
-#if __CUDA_ARCH__ >= 900
-  cudaTriggerProgrammaticLaunchCompletion();
-#endif
+  let_next_kernel_start();
   const std::uint32_t row = blockIdx.x * threads + threadIdx.x;
   if (row >= job.rows) return;
   const std::uint32_t cell = job.cell_of(row);

@@ -60,13 +60,14 @@ TEST(CudaLimits, AFrameOfMoreChunksThanABlockHasThreads) {
 TEST(CudaLimits, ABatchOfSeveralLaunches) {
   SKIP_WITHOUT_GPU();
   const std::vector<float> points = crowded_scan(9000, 2);
-  std::vector<Frame> frames;
-  for (std::size_t i = 0; i < 70; ++i) {
-    frames.emplace_back(
-        Cloud::packed(std::span(points).last(4 * (i % 30 == 5 ? 9000 : i % 7 * 50)), 4));
+  std::vector<Frame> frames(70);
+  for (std::size_t i = 0; i < frames.size(); ++i) {
+    frames[i] = Cloud::packed(std::span(points).last(4 * (i % 30 == 5 ? 9000 : i % 7 * 50)), 4);
   }
   for (Job& job : jobs()) {
-    if (job.encoding) job.encoding->encoder = random_encoder(10, {2}, 2);
+    // Small canvases, for the sanitizers' sake.
+    if (job.spec.preset == "kitti") job.spec.voxel_size = {1.28, 1.28, 4};
+    job.spec.max_pillars = 500;
     expect_as_on_cpu(job, frames);
   }
 }

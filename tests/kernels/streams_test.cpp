@@ -97,6 +97,33 @@ TEST_F(CudaStreams, AGraphReplaysWithNewCountsWhateverElseRuns) {
   cudaGraphExecDestroy(graph);
 }
 
+TEST_F(CudaStreams, AGraphFillsTheCanvasAfreshAtEachReplay) {
+  const Spec spec{.preset = "kitti",
+                  .layout = Layout::openpcdet,
+                  .dtype = ScalarType::float16,
+                  .fixed_shape = true};
+  const Encoding encoding{random_encoder(10, {8, 16}, 1), true};
+  const std::vector<float> points = random_scan(3000, 4, 1);
+  std::vector<Frame> host{Cloud::packed(points, 4)};
+  std::vector<Frame> frames = copy_to(gpu, host);
+  std::int32_t live = 0;
+  const Tensor count = copy_to(gpu, Tensor{&live, ScalarType::int32, {1}});
+  frames[0].clouds[0].live_points = count.values<std::int32_t>().data();
+  Voxelizer voxelizer(spec, encoding, gpu);
+  const CallerBuffers out(voxelizer, frames);
+  cudaGraphExec_t graph =
+      capture([&] { voxelizer.voxelize_async(frames, out.buffers(), streams[0]); });
+  for (const std::int32_t next : {3000, 700, 0}) {
+    ASSERT_EQ(cudaMemcpyAsync(count.data, &next, sizeof next, cudaMemcpyHostToDevice, streams[1]),
+              cudaSuccess);
+    ASSERT_EQ(cudaGraphLaunch(graph, streams[1]), cudaSuccess);
+    host[0].clouds[0].width = next;
+    host[0].clouds[0].data = host[0].clouds[0].data.first(16 * next);
+    EXPECT_TRUE(same(out.read(), reference(spec, host, encoding))) << next;
+  }
+  cudaGraphExecDestroy(graph);
+}
+
 TEST_F(CudaStreams, ScatterCanBeCaptured) {
   std::vector<float> values{1, 2};
   std::vector<std::int32_t> cells{0, 0, 1, 0, -1, -1, -1, -1};
