@@ -28,6 +28,10 @@ FORMS = {
     "margins": ",,,,,\n" + "".join(f",{line},\n" for line in CLEAN.splitlines()),
     "margins_alone": "".join(f",{line},\n" for line in ROWS.splitlines()),
     "units_row": CLEAN.replace("intensity\n", "intensity\nm,m,m,-\n"),
+    "millimetres_row": "x;y;z;i\nmm;[MM];(cm);\n5250;1500;0;0,5\n9000;-1000;-75;0,25\n",
+    "millimetres_comment": "# x y z i\n# mm m m -\n5250 1.5 0 0.5\n9000 -1 -0.75 0.25\n",
+    "millimetres_slash": "x/mm,y/m,z_m,i\n5250,1.5,0,0.5\n9000,-1,-0.75,0.25\n",
+    "dated_titles": "Scan 2024 03 14\n2024,03\nSite,12,3,2024\n" + CLEAN,
     "savetxt": "# x y z intensity\n5.25e+00,+1.5,0.,.5\n# more\n9,-1,-7.5E-1,0.25",
     "pandas": ",intensity,z,y,x\n0,0.5,0,1.5,5.25\n1,0.25,-0.75,-1,9\n",
     "notes": 'x,y,z,note,intensity\n5.25,1.5,0,7,0.5\n9,-1,-0.75,"a, ""b""",0.25\n',
@@ -61,6 +65,9 @@ DOUBTS = {
     "thousands": ("x\ty\tz\ti\n5,250\t1,500\t0\t1\n", "decimals or thousands"),
     "numbered": ("0,1,2,3\n" + ROWS, "the columns' numbers"),
     "feet": (CLEAN.replace("x,", "x (ft),"), "not in m, cm or mm"),
+    "feet_row": (CLEAN.replace("intensity\n", "intensity\nft,ft,ft,\n"), "not in m, cm or mm"),
+    "points_above_a_header": (ROWS + CLEAN, "line 3 has 'x'"),
+    "cell_of_two_lines": ('x,y,z,i,note\n5,1,0,1,"a\n9,1,0,1,b"\n', "line 2 has a quote"),
     "count": ("//X Y Z Intensity\n3\n" + ROWS.replace(",", " "), "promises 3 points"),
     "other_names": ("east,north,up,power\n" + ROWS, "no field 'x' among 'east'"),
     "two_intensities": ("x,y,z,Signal,Reflectivity\n5,1,0,2,3\n", "no field 'intensity'"),
@@ -90,6 +97,8 @@ def test_columns_settle_what_the_names_leave_open():
     both = "Signal,note,Reflectivity,X,Y,Z\n0.5,a,7,5.25,1.5,0\n0.25,b,7,9,-1,-0.75\n"
     assert kept_points(write("a.csv", both), columns="intensity,a,b,x,y,z") == TWO
     assert kept_points(write("a.csv", "e,n,u,p\n" + ROWS), columns="x,y,z,intensity") == TWO
+    in_mm = "E (mm),N (m),U (m),P (mm)\n5250,1.5,0,0.5\n9000,-1,-0.75,0.25\n"
+    assert kept_points(write("a.csv", in_mm), columns="x,y,z,intensity") == TWO
 
 
 def test_a_damaged_intensity_is_not_filled():

@@ -96,6 +96,17 @@ bool is_point(const Cells& cells, const std::vector<Column>& columns) {
   return is_number(cells.front());
 }
 
+/// Whether a line with numbers, such as a date, is no whole point and has a header soon after it.
+bool is_title(const Cells& cells, Lines rest) {
+  constexpr int max_distance = 20;
+  const std::size_t numbers = count_numbers(cells);
+  if (numbers >= 3 && numbers + std::ranges::count(cells, "") == cells.size()) return false;
+  for (int i = 0; i < max_distance; ++i) {
+    if (as_header(without_comment_mark(rest.next_row()))) return true;
+  }
+  return false;
+}
+
 /// Looks at the line above the first point, where no header names the axes. Words there are a
 /// header all the same, since they say that the columns may be others.
 std::vector<Column> columns_above(std::string_view line, const Preamble& found) {
@@ -125,9 +136,13 @@ Preamble read_preamble(Lines& lines) {
     const Cells cells = cells_of(line, found.separator);
     const bool comment = is_comment(line, cells);
     if (!comment && is_point(cells, found.columns)) {
-      if (found.columns.empty()) found.columns = columns_above(above, found);
+      if (!found.columns.empty()) return found;
+      if (is_title(cells, lines)) continue;
+      found.columns = columns_above(above, found);
       return found;
     }
+    const std::string_view words = without_comment_mark(line);
+    read_units(cells_of(words, best_separator(words, found.columns.size())), found.columns);
     if (is_number(line)) {
       if (above.starts_with("//")) found.promised = to_number<std::size_t>(line).value_or(0);
     } else if (without_last_blanks(cells) > 0) {
@@ -228,6 +243,16 @@ std::vector<char> needed_fields(const ResolvedSpec& spec, const std::vector<Fiel
   return needed;
 }
 
+/// For each field, what its values are divided by. The axes may have their names from the user.
+std::vector<double> divisors(const std::vector<Field>& fields, const std::vector<Column>& columns) {
+  std::vector<double> found;
+  for (const Field& field : fields) {
+    const Column column{to_lower(field.name), columns[field.offset / sizeof(double)].unit};
+    found.push_back(column.is_axis() ? units_per_metre(column) : 1);
+  }
+  return found;
+}
+
 }  // namespace
 
 bool names_axes(std::string_view text) {
@@ -247,6 +272,7 @@ Cloud read_table(const CloudFile& file) {
   Cells cells = cells_of(preamble.first_row, preamble.separator);
   const std::vector<Field> fields = to_fields(file, columns, cells, line_ends);
   const std::vector<char> needed = needed_fields(file.spec, fields);
+  const std::vector<double> per_metre = divisors(fields, columns);
   const std::size_t margin = columns.size() - fields.size();
   std::vector<char> numeric(fields.size(), 1);
 
@@ -260,6 +286,9 @@ Cloud read_table(const CloudFile& file) {
     split_cells(line, preamble.separator, cells);
     const std::size_t used = without_last_blanks(cells);
     if (used == 0 || is_comment(line, cells)) continue;
+    if (cells.back().starts_with('"') && std::ranges::count(cells.back(), '"') % 2 != 0) {
+      lines.fail("has a quote that is not closed; a cell cannot span lines");
+    }
     if (used > columns.size() || cells.size() < columns.size()) {
       lines.fail("has " + to_text(used) + " values for " + to_text(columns.size()) + " columns" +
                  (preamble.separator == ',' && used > columns.size()
@@ -276,7 +305,7 @@ Cloud read_table(const CloudFile& file) {
       const auto value = needed[f] != 0 ? numbers.parse(cells[i]) : with_either_mark(cells[i]);
       if (!value && needed[f] != 0) refuse_cell(cells[i], fields[f], lines);
       numeric[f] = value ? 1 : 0;
-      row[i] = value.value_or(0) / columns[i].per_metre;
+      row[i] = value.value_or(0) / per_metre[f];
     }
     std::memcpy(&rows.data[cloud.width++ * cloud.point_step], row.data(), cloud.point_step);
   }

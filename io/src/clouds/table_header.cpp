@@ -23,15 +23,23 @@ std::vector<std::string> names_of_axis(std::size_t axis) {
           "points_" + number};
 }
 
-double units_per_metre(const std::string& unit, std::string_view title) {
-  static const std::map<std::string, double> units{{"", 1},       {"m", 1},    {"meters", 1},
-                                                   {"metres", 1}, {"cm", 100}, {"mm", 1000}};
-  if (const auto found = units.find(unit); found != units.end()) return found->second;
-  throw InvalidArgument("its column " + quote(title) + " is not in m, cm or mm");
-}
+/// How many of each make a metre, or 0 for those that are only recognised.
+const std::map<std::string, double> lengths{{"m", 1},
+                                            {"meters", 1},
+                                            {"metres", 1},
+                                            {"cm", 100},
+                                            {"mm", 1000},
+                                            {"millimeters", 1000},
+                                            {"millimetres", 1000},
+                                            {"km", 0},
+                                            {"dm", 0},
+                                            {"ft", 0},
+                                            {"feet", 0},
+                                            {"in", 0},
+                                            {"inches", 0}};
 
-/// The name and the unit of "X (mm)", "X [mm]" or "x_mm".
-std::pair<std::string, std::string> split_unit(std::string_view title) {
+/// The name and the unit of "X (mm)", "X [mm]", "X/mm" or "x_mm".
+Column split_unit(std::string_view title) {
   const std::size_t open = std::min(title.find_first_of("(["), title.size());
   std::string name(trim(title.substr(0, open)));
   std::ranges::replace(name, ' ', '_');
@@ -39,9 +47,8 @@ std::pair<std::string, std::string> split_unit(std::string_view title) {
     const std::string_view rest = title.substr(open + 1);
     return {name, to_lower(to_text(trim(rest.substr(0, rest.find_first_of(")]")))))};
   }
-  for (const char* unit : {"m", "cm", "mm"}) {
-    if (name.size() > 2 && name.substr(1) == std::string("_") + unit)
-      return {name.substr(0, 1), unit};
+  if (name.find_first_of("_/") == 1 && lengths.contains(name.substr(2))) {
+    return {name.substr(0, 1), name.substr(2)};
   }
   return {name, ""};
 }
@@ -60,19 +67,34 @@ std::vector<Column> to_columns(std::span<const std::string_view> header) {
   }
   std::vector<Column> columns;
   columns.reserve(titles.size());
-  for (const std::string& title : titles) columns.push_back({split_unit(title).first});
+  for (const std::string& title : titles) columns.push_back(split_unit(title));
   for (std::size_t axis = 0; axis < 3; ++axis) {
     bool found = false;
     for (const std::string& name : names_of_axis(axis)) {
-      for (std::size_t i = 0; i < columns.size(); ++i) {
-        if (to_lower(columns[i].name) != name) continue;
-        columns[i] = {{"xyz"[axis]}, units_per_metre(split_unit(titles[i]).second, titles[i])};
+      for (Column& column : columns) {
+        if (to_lower(column.name) != name) continue;
+        column.name = "xyz"[axis];
         found = true;
       }
       if (found) break;
     }
   }
   return columns;
+}
+
+void read_units(std::span<const std::string_view> line, std::span<Column> columns) {
+  for (std::size_t i = 0; i < std::min(line.size(), columns.size()); ++i) {
+    const auto [bare, in_brackets] = split_unit(line[i]);
+    const std::string unit = bare.empty() ? in_brackets : to_lower(bare);
+    if (lengths.contains(unit)) columns[i].unit = unit;
+  }
+}
+
+double units_per_metre(const Column& axis) {
+  const auto found = lengths.find(axis.unit.empty() ? "m" : axis.unit);
+  if (found != lengths.end() && found->second != 0) return found->second;
+  throw InvalidArgument("its column " + quote(axis.name) + " is in " + quote(axis.unit) +
+                        ", not in m, cm or mm");
 }
 
 void name_intensity(const ResolvedSpec& spec, std::vector<Field>& fields) {
