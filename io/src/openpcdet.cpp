@@ -136,7 +136,7 @@ void read_fields(const Section& data, Config& config) {
     fields.push_back(is_time ? "time_lag" : name);
   }
   Names columns = scalars(encoding.at("src_feature_list"), "src_feature_list");
-  if (columns != fields && !(spec.time_field && computes_time(data))) {
+  if (std::ranges::count(fields, "time_lag") > 0 ? !computes_time(data) : columns != fields) {
     spec.default_columns = std::move(columns);
   }
   if (encoding.flag("filter_sweeps", false)) {

@@ -221,6 +221,11 @@ void add_cloud(Batch& batch, const ResolvedSpec& spec, const Cloud& cloud, Batch
     source.transform = batch.transforms.size();
     batch.transforms.push_back(make_matrix(spec, cloud));
   }
+  if (renamed_lag && cloud.time_lag != 0) {
+    refuse("the cloud has a time lag of ", cloud.time_lag, " and also the spec's time_field, ",
+           quote(spec.time_field), ". Set time_field to time_lag to use the cloud's lag, or name ",
+           "the field time_lag if it holds each point's whole age");
+  }
   if (renamed_lag && cloud.device.is_cuda()) {
     batch.unchecked_lags.push_back({next.source, *renamed_lag});
   } else if (renamed_lag) {

@@ -46,6 +46,23 @@ def test_the_configs_own_name_for_time_binds(tmp_path):
     assert [row[4] for row in kept(Spec(spec, time_field="time_lag"), stamped)] == [0, 0]
 
 
+def test_a_sweeps_lag_is_not_lost_to_the_configs_time_field():
+    spec, sweeps = load("time.yaml"), pillarize.Sweeps(2)
+    cloud = Cloud(TIMED, ["x", "y", "z", "rcs", "time"])
+    sweeps.push(cloud, np.eye(4), 0)
+    frame = sweeps.push(cloud, np.eye(4), 500_000_000)
+    with pytest.raises(InvalidArgument, match=r"time lag of 0\.5 and also .* 'time'"):
+        kept(spec, frame)
+    assert [row[4] for row in kept(Spec(spec, time_field="time_lag"), frame)] == [0, 0.5, 0, 0.5]
+
+
+def test_a_config_may_call_its_column_time_lag(tmp_path):
+    (tmp_path / "a.yaml").write_text(
+        (CASES / "time.yaml").read_text().replace("time]", "time_lag]")
+    )
+    assert kept(load(tmp_path / "a.yaml"), TIMED) == TIMED.tolist()
+
+
 def test_nuscenes_takes_its_timestamp_and_never_the_ring(data):
     spec = load(
         data / "configs/openpcdet/tools/cfgs/nuscenes_models/cbgs_pp_multihead.yaml", layout="raw"
