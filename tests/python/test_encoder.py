@@ -225,8 +225,9 @@ def test_what_only_the_config_knows_of_its_encoder(setting, words):
         "voxel_encoder": {"type": "PillarFeatureNet", **grid, **setting},
     }
     spec = pillarize.from_mmdet3d({"model": model}, fields=SPEC.fields)
+    spec, encoder = pickle.loads(pickle.dumps((spec, pillarize.load_encoder(state_dict()))))
     with pytest.raises(InvalidArgument, match=words):
-        Voxelizer(pickle.loads(pickle.dumps(spec)), encoder=state_dict())
+        Voxelizer(spec, encoder=encoder)
     with pytest.raises(InvalidArgument, match=f"{words}.*points_only"):
         Voxelizer(spec).spec.to_yaml()
     assert "max_points: 32" in spec.to_yaml(points_only=True)

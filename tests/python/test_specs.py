@@ -85,3 +85,9 @@ def test_a_spec_is_a_value(tmp_path):
     assert Spec(spec, max_points=3) != spec
     with pytest.raises(AttributeError, match="cannot be changed"):
         spec.max_points = 3
+
+
+@pytest.mark.parametrize("key", ["fields", "default_columns", "voxel_size"])
+def test_a_set_is_refused_for_any_list(key):
+    with pytest.raises(pillarize.InvalidArgument, match=f"{key} is a set"):
+        pillarize.Spec("kitti", **{key: {"x", "y", "z"}})

@@ -67,7 +67,9 @@ class Encoder:
         return self._native.max_points or None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.layers, self.max_points)
+        # The module stays behind, since its class may not be there to unpickle.
+        known = {"_spec": self._spec, "_assumed_epsilon": self._assumed_epsilon}
+        return _restore, (self.layers, self.max_points), known
 
     def __repr__(self) -> str:
         widths = " > ".join(str(len(bias)) for _, bias in self.layers)
@@ -120,7 +122,7 @@ def spec_for(encoder: Encoder, spec: Spec) -> Spec:
     if encoder._assumed_epsilon not in (None, epsilon):
         raise InvalidArgument(f"the config's epsilon is {epsilon}: give that to load_encoder()")
     spec = for_encoder(spec)
-    for key in ("channels", "capped", "voxel_size") if encoder._spec else ():
+    for key in ("channels", "capped", "max_points", "voxel_size") if encoder._spec else ():
         if (own := getattr(encoder._spec, key)) != getattr(spec, key):
             raise InvalidArgument(f"{key}: the module has {own}, not {getattr(spec, key)}")
     if encoder._module is not None and spec.layout not in ("dynamic", "mean"):

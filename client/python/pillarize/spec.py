@@ -160,8 +160,7 @@ def from_texts(texts: Any, columns: Sequence[str] | None = None) -> Spec:
 
 
 def to_names(columns: Iterable[str] | None) -> tuple[str, ...]:
-    if isinstance(columns, (set, frozenset)):
-        raise InvalidArgument("columns is a set, which has no order: give a list")
+    _refuse_set("columns", columns)
     if isinstance(columns, str):
         return tuple(name.strip() for name in columns.split(","))
     return () if columns is None else tuple(columns)
@@ -173,7 +172,13 @@ def to_texts(keys: Mapping[str, Any]) -> dict[str, str]:
     return {k: _to_text(k, v) for k, v in keys.items() if v is not None or k not in known}
 
 
+def _refuse_set(key: str, value: Any) -> None:
+    if isinstance(value, (set, frozenset)):
+        raise InvalidArgument(f"{key} is a set, which has no order: give a list")
+
+
 def _to_text(key: str, value: Any) -> str:
+    _refuse_set(key, value)
     if isinstance(value, str):
         return value
     if key == "dtype":
