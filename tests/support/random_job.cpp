@@ -110,7 +110,7 @@ Spec draw_spec(Dice& dice, bool for_encoder) {
 
 void store(std::byte* at, ScalarType type, double value) {
   const auto put = [&](auto number) { std::memcpy(at, &number, size_of(type)); };
-  if (type == ScalarType::float16) return put(static_cast<Half>(value));
+  if (type == ScalarType::float16) return put(to_half(value));
   if (type == ScalarType::float32) return put(static_cast<float>(value));
   if (type == ScalarType::float64) return put(value);
   put(std::abs(value) < 1e18 ? static_cast<std::int64_t>(value) : -1);

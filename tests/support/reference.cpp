@@ -26,6 +26,15 @@ struct Columns {
   std::vector<std::int32_t> coords, num_points, num_pillars, map;
 };
 
+double from_half(int bits) {
+  const int exponent = bits >> 10 & 31;
+  const int fraction = bits & 1023;
+  const double sign = bits >> 15 == 0 ? 1 : -1;
+  if (exponent == 31) return std::copysign(fraction == 0 ? INFINITY : NAN, sign);
+  if (exponent == 0) return sign * std::ldexp(fraction, -24);
+  return sign * std::ldexp(1024 + fraction, exponent - 25);
+}
+
 /// Every scalar type fits a long double exactly.
 long double read_value(const std::byte* at, ScalarType type) {
   const auto as = [&](auto value) {
@@ -50,7 +59,7 @@ long double read_value(const std::byte* at, ScalarType type) {
     case ScalarType::uint64:
       return as(std::uint64_t{});
     case ScalarType::float16:
-      return as(Half{});
+      return from_half(static_cast<int>(as(std::uint16_t{})));
     case ScalarType::float32:
       return as(float{});
     default:
@@ -267,15 +276,24 @@ Tensor own(std::vector<T> values, ScalarType type, std::vector<std::int64_t> sha
 Tensor own_floats(const ResolvedSpec& spec, Values values, const std::vector<std::int64_t>& shape) {
   if (spec.dtype == ScalarType::float32) return own(std::move(values), spec.dtype, shape);
   std::vector<std::uint16_t> halves(values.size());
-  std::ranges::transform(values, halves.begin(), [](float value) -> std::uint16_t {
-    // Most values are padding, and the compiler's conversion is slow.
-    if (std::bit_cast<std::uint32_t>(value) == 0) return 0;
-    return std::bit_cast<std::uint16_t>(static_cast<Half>(std::clamp(value, -65504.0F, 65504.0F)));
+  std::ranges::transform(values, halves.begin(), [](float value) {
+    return to_half(std::clamp(value, -65504.0F, 65504.0F));
   });
   return own(std::move(halves), spec.dtype, shape);
 }
 
 }  // namespace
+
+std::uint16_t to_half(double value) {
+  const int sign = std::signbit(value) ? 0x8000 : 0;
+  if (value == 0) return sign;
+  if (std::isnan(value)) return sign | 0x7E00;
+  const double size = std::min(std::abs(value), 65536.0);
+  const int exponent = std::max(std::ilogb(size), -14);
+  // The leading one adds to the exponent's bits, as does a significand that rounds up to two.
+  const int significand = static_cast<int>(std::nearbyint(std::ldexp(size, 10 - exponent)));
+  return sign | (((exponent + 14) << 10) + significand);
+}
 
 Result reference(const Spec& spec, std::span<const Frame> frames,
                  const std::optional<Encoding>& encoding) {

@@ -12,12 +12,8 @@
 
 namespace pillarize::test {
 
-/// The compiler's own float16.
-#ifdef __aarch64__
-using Half = __fp16;
-#else
-using Half = _Float16;
-#endif
+/// The bits of the nearest float16, with ties to even.
+std::uint16_t to_half(double value);
 
 /// The contract as one plain loop, which shares no arithmetic with the library.
 Result reference(const Spec& spec, std::span<const Frame> frames,

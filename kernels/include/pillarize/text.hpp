@@ -43,8 +43,10 @@ inline std::string_view trim(std::string_view text) {
 /// The items of a list, each trimmed. Empty text has none.
 inline std::vector<std::string_view> split(std::string_view text, char separator = ',') {
   std::vector<std::string_view> items;
-  for (const auto item : std::views::split(text, separator)) {
-    items.push_back(trim({item.begin(), item.end()}));
+  for (std::size_t start = 0; !text.empty() && start <= text.size();) {
+    const std::size_t end = std::min(text.find(separator, start), text.size());
+    items.push_back(trim(text.substr(start, end - start)));
+    start = end + 1;
   }
   return items;
 }

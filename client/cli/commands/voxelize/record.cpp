@@ -41,7 +41,7 @@ FolderRecord::FolderRecord(const fs::path& folder) : path_(folder / name) {
   const io::Bytes bytes = io::read_file(path_);
   std::vector<std::string> strings;
   for (const auto part : std::views::split(bytes.text(), '\0')) {
-    strings.emplace_back(part.begin(), part.end());
+    std::ranges::copy(part, std::back_inserter(strings.emplace_back()));
   }
   // A record that was cut short says less, and so makes a run more careful.
   if (strings.size() < 3 || strings[0] != signature) return;
