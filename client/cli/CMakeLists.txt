@@ -26,6 +26,7 @@ add_executable(pillarize_cli
   commands/compare/compare.cpp
   commands/compare/differences.cpp
   commands/config.cpp
+  commands/demo.cpp
   commands/explain.cpp
   commands/health.cpp
   commands/inspect.cpp

@@ -249,6 +249,12 @@ void define(CLI::App& app, ServerOptions& options) {
   add_server(app, options, "address,--server");
 }
 
+void define(CLI::App& app, DemoOptions& options) {
+  app.footer("Example:\n  pillarize demo -o first-try");
+  add_path(app, "-o,--output", options.output, "A folder for the scan, its tensors and its picture")
+      ->default_str(options.output);
+}
+
 template <typename Options>
 void add_command(CLI::App& app, const std::string& name, const std::string& description,
                  Exit (*run)(const Options&), Exit& status) {
@@ -305,6 +311,8 @@ Exit run(int argc, const char* const* argv) {
               run_config, status);
   add_command(app, "health", "Exit with 0 if a server is ready for work, and otherwise say why not",
               run_health, status);
+  add_command(app, "demo", "Start a server, send a made-up scan through it, draw it and stop",
+              run_demo, status);
   app.footer(
       "Example:\n"
       "  pillarize sample -o street.bin\n"

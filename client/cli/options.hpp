@@ -119,6 +119,10 @@ struct CompareOptions {
   bool json = false;
 };
 
+struct DemoOptions {
+  std::filesystem::path output = "pillarize-demo";
+};
+
 Exit run_voxelize(const VoxelizeOptions& options);
 Exit run_sample(const SampleOptions& options);
 Exit run_inspect(const InspectOptions& options);
@@ -127,6 +131,7 @@ Exit run_view(const ViewOptions& options);
 Exit run_compare(const CompareOptions& options);
 Exit run_config(const SpecOptions& options);
 Exit run_health(const ServerOptions& options);
+Exit run_demo(const DemoOptions& options);
 
 /// Runs the command that the arguments name.
 Exit run(int argc, const char* const* argv);

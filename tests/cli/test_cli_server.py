@@ -122,3 +122,13 @@ def test_the_pcl_example_sends_a_pcd(points):
         printed = subprocess.check_output([example, "scan.pcd", address], text=True)
     sizes = voxelize("scan.pcd", "--preset=kitti")["num_points"]
     assert printed == f"{sizes.sum()} points in {len(sizes)} pillars\n"
+
+
+def test_the_demo_needs_nothing_and_leaves_no_server(monkeypatch):
+    monkeypatch.setenv("PILLARIZE_TLS_CERT", "meant for another server")
+    for _ in range(2):
+        said = pillarize("demo").stdout
+    assert "8,446 pillars" in said
+    assert Path("pillarize-demo/street.png").read_bytes().startswith(b"\x89PNG")
+    assert "8,446" in pillarize("inspect", "pillarize-demo/street.npz").stdout
+    pillarize("health", said.split()[0], "--timeout=0.2", status=1)

@@ -6,6 +6,7 @@ from cli_support import pillarize, refusal, write
 from sample_files import pcd, records
 
 COMMANDS = ["voxelize", "sample", "inspect", "explain", "view", "compare", "config", "health"]
+COMMANDS += ["demo"]
 
 
 @pytest.mark.parametrize("name", COMMANDS)
