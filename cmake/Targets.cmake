@@ -17,7 +17,17 @@ endfunction()
 
 # Adds the static library pillarize::<name>, whose public headers, if it has any, are in ./include.
 function(pillarize_library name)
-  add_library(pillarize_${name} STATIC ${ARGN})
+  if(SKBUILD AND name STREQUAL kernels)
+    # The programs and modules of a wheel share one copy, whose CUDA runtime stays private.
+    add_library(pillarize_${name} SHARED ${ARGN})
+    target_compile_options(pillarize_${name} PRIVATE
+      $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+    target_link_options(pillarize_${name} PRIVATE
+      LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions)
+    install(TARGETS pillarize_${name} COMPONENT python)
+  else()
+    add_library(pillarize_${name} STATIC ${ARGN})
+  endif()
   add_library(pillarize::${name} ALIAS pillarize_${name})
   pillarize_target(pillarize_${name})
   set_target_properties(pillarize_${name} PROPERTIES EXPORT_NAME ${name})

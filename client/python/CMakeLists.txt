@@ -8,33 +8,46 @@ if(NOT SKBUILD)
 endif()
 find_package(nanobind 3.1 CONFIG REQUIRED)
 
-nanobind_add_module(pillarize_python NOMINSIZE NB_SUPPRESS_WARNINGS
-  src/arrays.cpp
+# What pip builds uses the stable ABI, which leaves nanobind's core to the nanobind-backend package.
+if(SKBUILD_SABI_COMPONENT)
+  set(stable_abi BACKEND_MODULE nanobind_backend)
+endif()
+set(package ${PROJECT_BINARY_DIR}/python/pillarize)
+
+function(pillarize_extension target name)
+  nanobind_add_module(${target} NOMINSIZE NB_SUPPRESS_WARNINGS src/arrays.cpp src/gil.cpp ${ARGN}
+    ${stable_abi})
+  pillarize_target(${target})
+  # Only the entry point is exported, so that our CUDA runtime and messages never meet another's.
+  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
+  # See src/gil.cpp.
+  target_link_options(${target} PRIVATE LINKER:--wrap=__gxx_personality_v0)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${package})
+  install(TARGETS ${target} DESTINATION pillarize COMPONENT python EXCLUDE_FROM_ALL)
+endfunction()
+
+pillarize_extension(pillarize_python _native
   src/encoder.cpp
   src/files.cpp
-  src/gil.cpp
   src/module.cpp
   src/spec.cpp
   src/sweeps.cpp
   src/training.cpp
   src/voxelizer.cpp)
-pillarize_target(pillarize_python)
-target_link_libraries(pillarize_python PRIVATE pillarize::kernels pillarize::weights)
-target_compile_definitions(pillarize_python PRIVATE PILLARIZE_PYTHON_VERSION="${PROJECT_VERSION}")
+target_link_libraries(pillarize_python PRIVATE pillarize::weights)
+set_source_files_properties(src/module.cpp PROPERTIES
+  COMPILE_DEFINITIONS PILLARIZE_PYTHON_VERSION="${PROJECT_VERSION}")
 if(TARGET pillarize::client)
-  target_sources(pillarize_python PRIVATE src/client.cpp)
-  target_link_libraries(pillarize_python PRIVATE pillarize::client)
-  set_source_files_properties(src/module.cpp PROPERTIES COMPILE_DEFINITIONS PILLARIZE_PYTHON_CLIENT)
+  pillarize_extension(pillarize_python_grpc _grpc src/client.cpp)
+  target_link_libraries(pillarize_python_grpc PRIVATE pillarize::client pillarize::io)
+  add_dependencies(pillarize_python pillarize_python_grpc)
 endif()
-# Only the entry point is exported, so that our CUDA runtime and messages never meet another's.
-target_link_options(pillarize_python PRIVATE LINKER:--exclude-libs,ALL)
-# See src/gil.cpp.
-target_link_options(pillarize_python PRIVATE LINKER:--wrap=__gxx_personality_v0)
-
-set(package ${PROJECT_BINARY_DIR}/python/pillarize)
-set_target_properties(pillarize_python PROPERTIES
-  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
-install(TARGETS pillarize_python DESTINATION pillarize COMPONENT python EXCLUDE_FROM_ALL)
+if(SKBUILD)
+  install(FILES _pillarize_commands.py DESTINATION . COMPONENT python)
+  # nanobind's headers are compiled in.
+  file(GLOB licence ${nanobind_DIR}/../../nanobind-*.dist-info/licenses/LICENSE)
+  install(FILES ${licence} DESTINATION ${SKBUILD_METADATA_DIR}/licenses/nanobind COMPONENT python)
+endif()
 
 # Links to the sources make build/python an importable package.
 file(MAKE_DIRECTORY ${package})

@@ -1,5 +1,6 @@
 """What needs an interpreter of its own: forks, the order of imports, stubs and examples."""
 
+import importlib
 import re
 from pathlib import Path
 
@@ -47,6 +48,7 @@ import os, sys, numpy
 threads = len(os.listdir("/proc/self/task"))
 import pillarize
 pillarize.Voxelizer("kitti")(pillarize.sample_scan(1000))
+assert "libgrpc" not in open("/proc/self/maps").read()
 pillarize.Client("unix:absent", "kitti")
 assert not {"torch", "grpc", "google", "ray", "cupy", "jax"} & sys.modules.keys()
 assert len(os.listdir("/proc/self/task")) == threads
@@ -56,8 +58,11 @@ assert "libcuda" not in libraries and "libpcl" not in libraries
     run_python("-c", script)
 
 
-def test_the_stub_declares_what_the_extension_has():
-    stub = Path(pillarize.__file__).with_name("_native.pyi").read_text()
+@pytest.mark.parametrize("module", ["_native", "_grpc"])
+def test_the_stub_declares_what_the_extension_has(module):
+    extension = importlib.import_module(f"pillarize.{module}")
+    stub = Path(pillarize.__file__).with_name(f"{module}.pyi").read_text()
+    stub = re.sub(r"^from \._native .*", "_Result = tuple", stub, flags=re.MULTILINE)
     declared = {}
     exec(compile("from __future__ import annotations\n" + stub, "stub", "exec"), declared)
 
@@ -65,7 +70,7 @@ def test_the_stub_declares_what_the_extension_has():
         return {name for name in namespace if not name.startswith("_")}
 
     names = set(re.findall(r"^(?:def |class )?([A-Za-z]\w*)[(:]", stub, re.MULTILINE))
-    assert names == public(vars(pillarize._native))
+    assert names == public(vars(extension))
     for name in names:
         if isinstance(declared.get(name), type):
-            assert public(vars(declared[name])) == public(vars(getattr(pillarize._native, name)))
+            assert public(vars(declared[name])) == public(vars(getattr(extension, name)))

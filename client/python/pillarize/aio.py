@@ -39,7 +39,7 @@ class AsyncClient:
     ) -> Reply:
         """Voxelizes one frame or a list of frames. The points must not change until it is done."""
         request = self._client._request(points, columns, timeout)
-        stop = _native.Stop()
+        stop = Client._new_stop()
         request.options(False, stop)  # Refuses a bad timeout.
         try:
             return await self._run(functools.partial(self._client._call, request, stop), timeout)
@@ -60,7 +60,7 @@ class AsyncClient:
         """
         room = asyncio.Semaphore(self._client._settings["max_in_flight"])
         sent: asyncio.Queue[Callable[[], Reply] | None] = asyncio.Queue()
-        stop = _native.Stop()
+        stop = Client._new_stop()
         # One sends and one receives, so neither ever waits for a thread.
         threads = ThreadPoolExecutor(2, "pillarize")
         run = functools.partial(asyncio.get_running_loop().run_in_executor, threads)

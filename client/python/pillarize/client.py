@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
+import importlib
 import threading
 import weakref
 from collections import deque
@@ -23,6 +24,22 @@ from .spec import Spec, SpecKeys, from_texts, to_names, to_texts
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
+
+    from . import _grpc
+else:
+
+    class _Grpc:
+        """Stands for the module until its first use, since gRPC is slow to load."""
+
+        def __getattr__(self, name: str) -> Any:
+            global _grpc
+            try:
+                _grpc = importlib.import_module("._grpc", __package__)
+            except ModuleNotFoundError:
+                raise Error("this build has no Client: PILLARIZE_CLIENT was off") from None
+            return getattr(_grpc, name)
+
+    _grpc = _Grpc()
 
 
 class Tls(NamedTuple):
@@ -75,7 +92,7 @@ class ServerInfo(NamedTuple):
 
 
 class _Request(NamedTuple):
-    client: _native.Client
+    client: _grpc.Client
     frames: list[list[_native.Cloud]]
     framework: Framework
     #: The GPU that holds the points, and the stream in whose order they are ready.
@@ -83,8 +100,8 @@ class _Request(NamedTuple):
     stream: int
     timeout: float | None
 
-    def options(self, on_gpu: bool, stop: _native.Stop | None) -> _native.RequestOptions:
-        return _native.RequestOptions(self.timeout, self.gpu if on_gpu else None, self.stream, stop)
+    def options(self, on_gpu: bool, stop: _grpc.Stop | None) -> _grpc.RequestOptions:
+        return _grpc.RequestOptions(self.timeout, self.gpu if on_gpu else None, self.stream, stop)
 
 
 #: Waits for a call's reply, or raises its error.
@@ -119,8 +136,6 @@ class Client:
         max_in_flight: int = 4,
         **keys: Unpack[SpecKeys],
     ) -> None:
-        if not hasattr(_native, "Client"):
-            raise Error("this build of pillarize has no Client: PILLARIZE_CLIENT was off")
         if not isinstance(tls, Tls | None):
             raise TypeError(f"tls must be a pillarize.Tls or None, not {type(tls).__name__}")
         self._address = address
@@ -140,8 +155,8 @@ class Client:
             "canvas": canvas,
             "channels_last": channels_last,
         }
-        self._options = _native.ClientOptions(**self._settings)
-        self._client: _native.Client | None = _native.Client(address, self._keys, self._options)
+        self._options = _grpc.ClientOptions(**self._settings)
+        self._client: _grpc.Client | None = _grpc.Client(address, self._keys, self._options)
         # Whether the server can write into each GPU that has been tried.
         self._shares: dict[int | None, bool] = {None: False}
 
@@ -180,7 +195,7 @@ class Client:
     def describe(self) -> ServerInfo:
         """What the server says of itself."""
         self._open()
-        version, device, presets, stated, limits, numbers = _native.describe_server(
+        version, device, presets, stated, limits, numbers = _grpc.describe_server(
             self._address, self._options
         )
         models = {name: from_texts(spec.texts()) for name, spec in stated.items()}
@@ -190,7 +205,7 @@ class Client:
     def check_health(self) -> None:
         """Returns if the server is ready for work, and otherwise raises a ServiceError."""
         self._open()
-        _native.check_health(self._address, self._options)
+        _grpc.check_health(self._address, self._options)
 
     def close(self) -> None:
         """Disconnects once the calls in flight have ended. Results stay valid."""
@@ -212,12 +227,16 @@ class Client:
         model = self._settings["model"]
         return f"Client({self._address!r}, {f'model={model!r}' if model else repr(self._spec)})"
 
-    def _open(self) -> _native.Client:
+    @staticmethod
+    def _new_stop() -> _grpc.Stop:
+        return _grpc.Stop()
+
+    def _open(self) -> _grpc.Client:
         if self._client is None:
             raise ServiceError("this client has been closed")
         return self._client
 
-    def _ask_spec(self, client: _native.Client) -> Spec:
+    def _ask_spec(self, client: _grpc.Client) -> Spec:
         self._spec = from_texts(client.spec().texts(), self._columns)
         return self._spec
 
@@ -232,7 +251,7 @@ class Client:
         stream = 0 if gpu is None else framework.stream(gpu)
         return _Request(self._open(), frames, framework, gpu, stream, timeout)
 
-    def _call(self, request: _Request, stop: _native.Stop | None = None) -> Reply:
+    def _call(self, request: _Request, stop: _grpc.Stop | None = None) -> Reply:
         def call(on_gpu: bool) -> Reply:
             options, handover = request.options(on_gpu, stop), request.framework.handover
             reply = self._reply(request.client.call(request.frames, options, handover), request)
@@ -251,7 +270,7 @@ class Client:
         except (Error, TypeError) as error:
             return functools.partial(_raise, error)
 
-    def _send(self, request: _Request, stop: _native.Stop | None = None) -> _Wait:
+    def _send(self, request: _Request, stop: _grpc.Stop | None = None) -> _Wait:
         """Sends a call, and returns once the points are free to change."""
         on_gpu = self._shares.get(request.gpu)
         if on_gpu is None:

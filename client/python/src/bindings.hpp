@@ -14,7 +14,6 @@ namespace pillarize::python {
 namespace nb = nanobind;
 
 void bind_arrays(nb::module_& module);
-void bind_client(nb::module_& module);
 void bind_encoder(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_spec(nb::module_& module);

@@ -1,3 +1,5 @@
+// A module of its own, so that a program that makes no client never loads gRPC.
+
 #include "pillarize/client.hpp"
 
 #include <nanobind/stl/array.h>
@@ -127,9 +129,14 @@ nb::tuple describe_remote(const std::string& address, const ClientOptions& optio
 }
 
 }  // namespace
+}  // namespace pillarize::python
 
-void bind_client(nb::module_& module) {
+NB_MODULE(_grpc, module) {
+  using namespace pillarize;
+  using namespace pillarize::python;
   using namespace nb::literals;
+
+  prepare_for_exit();
   translate<Unavailable>("Unavailable");
   translate<DeadlineExceeded>("DeadlineExceeded");
 
@@ -155,5 +162,3 @@ void bind_client(nb::module_& module) {
   module.def("describe_server", describe_remote);
   module.def("check_health", check_health, nb::call_guard<ReleaseGil>());
 }
-
-}  // namespace pillarize::python

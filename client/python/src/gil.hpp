@@ -6,7 +6,7 @@
 /// calls. Bindings use these in place of nanobind's guards.
 namespace pillarize::python {
 
-/// Call once, on import.
+/// Call once in each module, on import.
 void prepare_for_exit();
 
 /// Never returns if another thread is ending the interpreter. Long waits call it now and then.

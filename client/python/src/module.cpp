@@ -44,7 +44,4 @@ NB_MODULE(_native, module) {
   bind_training(module);
   bind_sweeps(module);
   bind_files(module);
-#ifdef PILLARIZE_PYTHON_CLIENT
-  bind_client(module);
-#endif
 }
