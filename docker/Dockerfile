@@ -8,7 +8,7 @@ ARG BASE_IMAGE=debian:12-slim
 FROM ${BUILDER_IMAGE} AS build
 USER root
 ENV MAMBA_ROOT_PREFIX=/var/cache/mamba CCACHE_DIR=/var/cache/ccache CCACHE_COMPILERCHECK=content
-COPY docker/environment.yaml /
+COPY environment.yaml /
 RUN --mount=type=cache,target=/var/cache/mamba \
     micromamba create --yes --quiet --prefix /toolchain --file /environment.yaml && \
     for record in /toolchain/conda-meta/*.json; do \
