@@ -104,10 +104,13 @@ def test_points_past_the_headers_count_are_read_or_refused():
             assert kept_points(write(name, content)) == TWO.tolist()
     for name, content in [
         ("a.pcd", pcd(rows, "binary", **none)[:-3]),
+        ("a.pcd", pcd(rows, "binary", **none) + bytes(4064)),
         ("a.pcd", pcd(rows, "binary", WIDTH=1, POINTS=1) + bytes(1001)),
         ("a.ply", ply(rows, count=1)),
     ]:
         assert "more follows" in refused_by_both(write(name, content))
+    for more in (pcd(rows, "ascii"), b"# more\n9 1 0 1\n"):
+        assert "is a point, after" in refused_by_both(write("a.pcd", pcd(rows, "ascii") + more))
     assert "cannot be" in refused_by_both(write("a.pcd", pcd(rows, "binary_compressed", **none)))
 
 

@@ -65,13 +65,20 @@ void recount(const CloudFile& file, Records& records, std::size_t held) {
   records.points = held;
 }
 
-/// The lines that start with a number, once those that are promised have been passed.
-std::size_t count_lines(Lines lines, std::size_t promised) {
+/// The lines that start with a number, once those that are promised have been passed. Text may
+/// follow them, but no more points.
+std::size_t count_lines(Lines lines, std::size_t promised, std::size_t values) {
+  const auto is_number = [](std::string_view word) {
+    return parse_number<double>(word).has_value();
+  };
   std::size_t count = 0;
   while (count < promised && !lines.next_line().empty()) ++count;
-  for (auto words = lines.next(); !words.empty(); words = lines.next()) {
-    if (!parse_number<double>(words.front())) break;
-    ++count;
+  auto words = lines.next();
+  for (; !words.empty() && is_number(words.front()); words = lines.next()) ++count;
+  for (; !words.empty(); words = lines.next()) {
+    if (words.size() == values && std::ranges::all_of(words, is_number)) {
+      lines.fail("is a point, after text that ends those of the header; were two files joined?");
+    }
   }
   return std::max(count, promised);
 }
@@ -82,8 +89,10 @@ void account_for_tail(const CloudFile& file, Records& records, std::string_view 
   const std::size_t step = records.point_step();
   const std::size_t used = tail.find_last_not_of('\0') + 1;
   if (used == 0 || tail.size() < step) return;
-  if (records.points == 0 && tail.size() % step == 0)
+  // Zeros at the end could be padding, or points that had no return.
+  if (records.points == 0 && tail.size() % step == 0 && tail.size() - used < step) {
     return recount(file, records, tail.size() / step);
+  }
   const auto is_text = [](char c) { return c == '\n' || c == '\r' || (c >= ' ' && c <= '~'); };
   if (std::ranges::count_if(tail.substr(0, used), is_text) * 4 >= std::ptrdiff_t(used) * 3) return;
   throw InvalidArgument("the header has " + to_text(records.points) +
@@ -105,9 +114,9 @@ std::size_t Records::point_step() const {
 }
 
 Cloud read_text(const CloudFile& file, Records records, Lines& lines) {
-  if (records.last) recount(file, records, count_lines(lines, records.points));
   std::size_t values = 0;
   for (const StoredField& field : records.fields) values += field.count;
+  if (records.last) recount(file, records, count_lines(lines, records.points, values));
   Records kept = records;
   std::erase_if(kept.fields, [](const StoredField& field) { return !field.usable(); });
   const std::size_t step = kept.point_step();
