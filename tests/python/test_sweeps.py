@@ -111,3 +111,25 @@ def test_each_frameworks_copies_follow_its_streams(framework, scan):  # noqa: F8
         out = voxelize(frame)
         assert framework.on_gpu(out.voxels)
         assert_same(out, voxelize(expected), framework.download)
+
+
+def test_a_frame_can_be_changed_and_pickled(scan):
+    sweeps = Sweeps(2)
+    sweeps.push(scan[:100], pose_at(0), 0)
+    frame = sweeps.push(scan, pose_at(1), MS)
+    whole = voxelize(frame)
+    with pytest.raises(InvalidArgument, match="3 names"):
+        voxelize(frame, columns="x,y,z")
+    assert_same(voxelize(pickle.loads(pickle.dumps(frame))), whole)
+    assert_same(voxelize(frame), whole)
+    del frame.clouds[1]
+    assert_same(voxelize(frame), voxelize(scan))
+
+
+def test_sweeps_of_two_frameworks_are_refused(torch, scan):
+    sweeps = Sweeps(2)
+    sweeps.push(scan, np.eye(4), 0)
+    with pytest.raises(InvalidArgument, match="one framework"):
+        sweeps.push(torch.tensor(scan), np.eye(4), 1)
+    sweeps.clear()
+    assert torch.is_tensor(voxelize(sweeps.push(torch.tensor(scan), np.eye(4), 1)).voxels)

@@ -1,5 +1,6 @@
 """What a call takes: clouds, frames of clouds, and batches of frames."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -45,6 +46,26 @@ class Frame:
         return f"Frame({self.clouds!r})"
 
 
+class MergedFrame(Frame):
+    """A frame of sweeps. A call uses the library's views of them, unless `clouds` has been used."""
+
+    def __init__(self, merged: _native.Frame, framework: Framework) -> None:
+        self._merged = merged
+        self._framework = framework
+
+    @functools.cached_property
+    def clouds(self) -> list[Cloud]:  # type: ignore[override]
+        return [placed(*source) for source in self._merged.sources()]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"clouds": self.clouds, "_merged": None, "_framework": None}
+
+
+def placed(cloud: Cloud, rows: Sequence[float] | None, time_lag: float) -> Cloud:
+    """The same points, with this transform of 12 numbers and this time lag."""
+    return Cloud(cloud.points, cloud.columns, rows and np.array(rows).reshape(3, 4), time_lag)
+
+
 def transform_of(cloud: Cloud) -> list[float] | None:
     """Its transform and its origin as one matrix, row by row."""
     if cloud.origin is None:
@@ -69,7 +90,7 @@ def copy_cloud(cloud: Cloud) -> Cloud:
 
 def _copy(array: Any) -> Any:
     if isinstance(framework_of(array), PyTorch):
-        return array.detach().clone().contiguous()
+        return (array.detach() if array.requires_grad else array).clone()
     return array.copy()
 
 
@@ -84,15 +105,17 @@ def view_batch(
     frames = []
     chosen, gpu = None, None
     for frame in batch if isinstance(batch, (list, tuple)) else (batch,):
-        views = []
-        for cloud in frame.clouds if isinstance(frame, Frame) else (frame,):
-            view, framework = _view(cloud, columns)
+        if isinstance(frame, MergedFrame) and "clouds" not in vars(frame):
+            viewed = [(view, frame._framework) for view in frame._merged.views(columns)]
+        else:
+            clouds = frame.clouds if isinstance(frame, Frame) else (frame,)
+            viewed = [_view(cloud, columns) for cloud in clouds]
+        for view, framework in viewed:
             if chosen is None:
                 chosen, gpu = framework, view.gpu
             elif framework is not chosen:
                 raise InvalidArgument("all clouds of a call must be arrays of one framework")
-            views.append(view)
-        frames.append(views)
+        frames.append([view for view, _ in viewed])
     return frames, chosen or NUMPY, gpu
 
 

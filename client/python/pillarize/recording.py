@@ -5,28 +5,29 @@ import itertools
 import os
 import warnings
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
+from ._frameworks import NUMPY
 from ._pairing import Scan, is_overdue, pair
 from ._tf import IDENTITY, Matrix, NotConnected, Tree, UnknownAtStamp, frame_name
-from .clouds import Cloud, Frame
+from .clouds import Cloud, MergedFrame, placed
 from .errors import InvalidArgument, RecordingWarning, needs_extra
 from .poses import to_nanoseconds, to_square
 from .sweeps import Sweeps
 
 
-class RecordedFrame(Frame):
+class RecordedFrame(MergedFrame):
     """A Frame whose clouds' `points` are the recording's messages."""
 
     def __init__(
-        self, clouds: Iterable[Cloud], stamp_ns: int, pose: Matrix | None, missing: list[str]
+        self, merged: _native.Frame, stamp_ns: int, pose: Matrix | None, missing: list[str]
     ) -> None:
-        super().__init__(clouds)
+        super().__init__(merged, NUMPY)
         #: The stamp of its newest cloud.
         self.stamp_ns = stamp_ns
         #: The 4 x 4 pose in the world at that time, if the recording has one.
@@ -172,7 +173,7 @@ class Recording(Iterator[RecordedFrame]):
             if poses and scan.stamp_ns != now:
                 motion = _native.relative_pose(poses[now], poses[scan.stamp_ns])
                 transform = _native.compose(motion, transform) if transform else motion
-            added.append((Cloud(scan.message), transform, (now - scan.stamp_ns) / 1e9))
+            added.append(placed(Cloud(scan.message), transform, (now - scan.stamp_ns) / 1e9))
         if now <= self._last_ns:
             self._history.clear()
         self._last_ns = now

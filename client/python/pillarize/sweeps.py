@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from . import _native
-from .clouds import Cloud, Frame, copy_cloud, transform_of, view_batch
+from ._frameworks import NUMPY, Framework
+from .clouds import Cloud, Frame, MergedFrame, copy_cloud, placed, view_batch
 from .errors import InvalidArgument
 from .poses import to_matrix, to_nanoseconds
 
@@ -22,6 +21,7 @@ class Sweeps:
             raise InvalidArgument(f"count must be at least 1, not {count}")
         self._settings = (count, max_gap)
         self._sweeps = _native.Sweeps(count, max_gap)
+        self._framework: Framework = NUMPY
 
     def push(self, cloud: Any, pose: Any, stamp_ns: Any) -> Frame:
         """Adds a copy of a cloud, or of a rig's Frame, and returns the frame to voxelize.
@@ -33,16 +33,17 @@ class Sweeps:
         """
         clouds = (cloud if isinstance(cloud, Frame) else Frame([cloud])).clouds
         copies = [copy_cloud(each) for each in clouds]
-        view_batch(Frame(copies), ())  # Refuses an unreadable cloud before it spoils later frames.
-        added = [(each, transform_of(each), float(each.time_lag)) for each in copies]
-        return Frame(self._add(added, to_matrix(pose), to_nanoseconds(stamp_ns)))
+        merged = self._add(copies, to_matrix(pose), to_nanoseconds(stamp_ns))
+        return MergedFrame(merged, self._framework)
 
-    def _add(self, added: Sequence[Any], pose: Sequence[float], stamp_ns: int) -> list[Cloud]:
-        """Keeps each (cloud, transform, time lag) without copying it."""
-        return [
-            Cloud(kept.points, kept.columns, rows and np.array(rows).reshape(3, 4), time_lag)
-            for kept, rows, time_lag in self._sweeps.push(added, pose, stamp_ns)
-        ]
+    def _add(self, clouds: list[Cloud], pose: Sequence[float], stamp_ns: int) -> _native.Frame:
+        """Keeps the clouds without copying them."""
+        (views,), framework, _ = view_batch(Frame(clouds), ())
+        if views and framework is not self._framework:
+            if any(sources for sources, _, _ in self._sweeps.history()):
+                raise InvalidArgument("all sweeps must be arrays of one framework: clear() first")
+            self._framework = framework
+        return self._sweeps.push(clouds, views, pose, stamp_ns)
 
     def clear(self) -> None:
         """Forgets every sweep, as when a recording starts again."""
@@ -55,5 +56,5 @@ class Sweeps:
         return Sweeps, self._settings, self._sweeps.history()
 
     def __setstate__(self, history: list[Any]) -> None:
-        for sweep in reversed(history):
-            self._sweeps.push(*sweep)
+        for sources, pose, stamp_ns in reversed(history):
+            self._add([placed(*source) for source in sources], pose, stamp_ns)

@@ -65,18 +65,16 @@ Cloud owned_by(const Array& array, Cloud cloud) {
   return cloud;
 }
 
-Cloud view_columns(const Array& array, std::vector<std::string> names) {
+Cloud view_columns(const Array& array, const std::vector<std::string>& names) {
   if (array.ndim() != 2) {
     throw InvalidArgument("points must have the shape [N, C], not [" +
                           join(std::span(array.shape_ptr(), array.ndim())) +
                           "]: use reshape(-1, C) for one cloud, and a list for a batch");
   }
-  if (names.empty()) names.resize(array.shape(1));
-  if (names.size() != array.shape(1)) {
-    throw InvalidArgument("columns has " + std::to_string(names.size()) + " names, but there are " +
-                          std::to_string(array.shape(1)) + " columns");
-  }
-  return owned_by(array, Cloud::packed(bytes_of(array), type_of(array), names, device_of(array)));
+  const std::vector<std::string> unnamed(array.shape(1));
+  Cloud cloud = Cloud::packed(bytes_of(array), type_of(array), unnamed, device_of(array));
+  name_columns(cloud, names);
+  return owned_by(array, std::move(cloud));
 }
 
 /// `data` has a row of bytes for each point.
@@ -213,6 +211,17 @@ Result to_result(const Tensors& tensors, const Counts& counts, const GridSize& g
     for (std::size_t i = 0; i < frame.size(); ++i) stats.*stats_members[i].second = frame[i];
   }
   return result;
+}
+
+void name_columns(Cloud& cloud, const std::vector<std::string>& names) {
+  std::vector<Field>& fields = cloud.fields;
+  const bool unnamed = std::ranges::all_of(fields, &std::string::empty, &Field::name);
+  if (names.empty() || fields.empty() || !unnamed) return;
+  if (names.size() != fields.size()) {
+    throw InvalidArgument("columns has " + std::to_string(names.size()) + " names, but there are " +
+                          std::to_string(fields.size()) + " columns");
+  }
+  for (std::size_t i = 0; i < names.size(); ++i) fields[i].name = names[i];
 }
 
 std::vector<Frame> to_frames(CloudLists batch) {

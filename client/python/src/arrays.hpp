@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "bindings.hpp"
@@ -43,6 +44,9 @@ using Tensors = std::array<std::optional<Tensor>, result_tensors.size()>;
 using Counts = std::vector<std::array<std::int64_t, stats_members.size()>>;
 
 Result to_result(const Tensors& tensors, const Counts& counts, const GridSize& grid_size);
+
+/// Does nothing without names, or if the cloud has its own.
+void name_columns(Cloud& cloud, const std::vector<std::string>& names);
 
 std::vector<Frame> to_frames(CloudLists batch);
 

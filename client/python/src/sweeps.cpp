@@ -2,27 +2,38 @@
 
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "bindings.hpp"
+#include "arrays.hpp"
 #include "pillarize/io/frame_file.hpp"
 
 namespace pillarize::python {
 namespace {
 
-/// Sweeps never reads a cloud that has an owner, so a Python cloud goes in as the owner of an empty
-/// one, with its transform and time lag, and comes out in the same way.
-template <typename Matrix>
-using Clouds = std::vector<std::tuple<nb::object, std::optional<Matrix>, double>>;
+/// The owner of a pushed view: its own owner, and the Python cloud that it shows.
+struct Source {
+  std::shared_ptr<const void> points;
+  nb::handle cloud;
 
-Clouds<Transform> to_python(const Frame& frame) {
-  Clouds<Transform> clouds;
-  for (const Cloud& cloud : frame.clouds) {
-    const auto* object = static_cast<const nb::object*>(cloud.owner.get());
-    clouds.emplace_back(*object, cloud.transform, cloud.time_lag);
+  void operator()(const void* /*unused*/) const {
+    with_gil([this] { cloud.dec_ref(); });
   }
-  return clouds;
+};
+
+/// Each Python cloud, with the transform and time lag that it has in this frame.
+nb::list sources(const Frame& frame) {
+  nb::list all;
+  for (const Cloud& cloud : frame.clouds) {
+    const nb::handle source = std::get_deleter<Source>(cloud.owner)->cloud;
+    all.append(nb::make_tuple(source, cloud.transform, cloud.time_lag));
+  }
+  return all;
+}
+
+std::vector<Cloud> views(Frame frame, const std::vector<std::string>& columns) {
+  for (Cloud& cloud : frame.clouds) name_columns(cloud, columns);
+  return std::move(frame.clouds);
 }
 
 /// Dropping an array can let another thread in, which must not find the Sweeps half changed.
@@ -30,21 +41,21 @@ std::vector<Sweep> hold(const Sweeps& sweeps) {
   return {sweeps.history().begin(), sweeps.history().end()};
 }
 
-auto push(Sweeps& sweeps, const Clouds<std::vector<double>>& clouds,
-          const std::vector<double>& pose, std::int64_t stamp_ns) {
-  Frame frame;
-  for (const auto& [object, transform, time_lag] : clouds) {
-    frame.clouds.push_back({.time_lag = time_lag, .owner = std::make_shared<nb::object>(object)});
-    if (transform) frame.clouds.back().transform = io::to_transform(*transform);
+Frame push(Sweeps& sweeps, const nb::list& clouds, std::vector<Cloud> added,
+           const std::vector<double>& pose, std::int64_t stamp_ns) {
+  for (std::size_t i = 0; i < added.size(); ++i) {
+    nb::object cloud = clouds[i];
+    const void* address = cloud.ptr();
+    added[i].owner = {address, Source{std::move(added[i].owner), cloud.release()}};
   }
   const auto held = hold(sweeps);
-  return to_python(sweeps.push(std::move(frame), io::to_transform(pose), stamp_ns));
+  return sweeps.push(Frame(std::move(added)), io::to_transform(pose), stamp_ns);
 }
 
 nb::list history(const Sweeps& sweeps) {
   nb::list all;
   for (const auto& [frame, pose, stamp_ns] : sweeps.history()) {
-    all.append(nb::make_tuple(to_python(frame), pose, stamp_ns));
+    all.append(nb::make_tuple(sources(frame), pose, stamp_ns));
   }
   return all;
 }
@@ -52,6 +63,7 @@ nb::list history(const Sweeps& sweeps) {
 }  // namespace
 
 void bind_sweeps(nb::module_& module) {
+  nb::class_<Frame>(module, "Frame").def("sources", sources).def("views", views);
   nb::class_<Sweeps>(module, "Sweeps")
       .def("__init__", [](Sweeps* self, std::size_t count,
                           double max_gap) { new (self) Sweeps(count, {.max_gap = max_gap}); })
