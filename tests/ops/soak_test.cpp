@@ -20,9 +20,10 @@ constexpr int parts = 10;
 constexpr std::int64_t requests_per_sample = 2500;
 /// In a shorter run, the pool of idle buffers is still finding its level at the end.
 constexpr std::int64_t enough_to_judge_the_pool = 1'000'000;
-/// What memory outside the pool and the workspaces may gain after the warm-up. In the default run,
-/// a leak of 2 kB a request passes it.
-constexpr double max_growth_mebibytes = 16;
+/// What memory outside the pool and the workspaces may gain from the first parts to the last.
+/// Samples vary by more as malloc is trimmed, so the early ones' highest is compared with the late
+/// ones' lowest.
+constexpr double max_growth_mebibytes = 12;
 
 void all_at_once(std::deque<MixedUser>& users, const std::function<void(MixedUser&)>& act) {
   std::vector<std::future<void>> acts;
@@ -70,7 +71,7 @@ TEST(Soak, MixedRequestsGetNoWrongByteAndLeaveNothingBehind) {
   }
   for (const auto& [kind, count] : counts) std::cout << count << ' ' << kind << '\n';
   EXPECT_LT(std::ranges::min(std::span(unaccounted).last(3)),
-            unaccounted[1] + max_growth_mebibytes);
+            std::ranges::max(std::span(unaccounted).first(4)) + max_growth_mebibytes);
   if (requests >= enough_to_judge_the_pool) {
     const auto [least, most] = std::ranges::minmax(std::span(means).subspan(1));
     EXPECT_LE(most, least * 1.05);
