@@ -34,6 +34,8 @@ TABLES = {
     "pandas": lambda c: pd.DataFrame(c, index=range(len(c["x"]), 0, -1)),
     "pandas, nullable": lambda c: pd.DataFrame(c).convert_dtypes(),
     "pandas, on arrow": lambda c: pa.table(c).to_pandas(types_mapper=pd.ArrowDtype),
+    "pandas, objects": lambda c: pd.DataFrame(c).astype(object),
+    "dict of [N, 1]": lambda c: {name: column[:, None] for name, column in c.items()},
     "pandas, unnamed": lambda c: pd.DataFrame(np.column_stack([c[name] for name in FIELDS])),
 }
 
@@ -57,7 +59,7 @@ def test_a_null_coordinate_is_counted_as_not_finite():
     [
         ({"x": [1, 2], "y": [1], "z": [1], "intensity": [1]}, "one length"),
         ({}, "numeric columns"),
-        ({"x": ["1"], "y": [1], "z": [1], "intensity": [1]}, "no field 'x'"),
+        ({"x": ["one"], "y": [1], "z": [1], "intensity": [1]}, "no field 'x'"),
         (pa.table([[1], [2]], names=["x", "x"]), "one name"),
         (pd.DataFrame([[1, 2]], columns=["x", "x"]), "one name"),
         ({name: np.ma.masked_less([1], 2) for name in FIELDS}, "mask"),
@@ -108,7 +110,11 @@ def test_columns_rename_a_files_own_unless_it_has_them(tmp_path, scan):
     pyarrow.parquet.write_table(pa.table(list(scan.T), names=["a", "b", "c", "i"]), path)
     assert_same(voxelize(read_scan(path, "kitti", columns=FIELDS)), voxelize(scan))
     with pytest.raises(InvalidArgument, match="not the 3 given"):
-        read_scan(path, "kitti", columns=FIELDS[:3])
+        voxelize(read_scan(path, "kitti", columns=FIELDS[:3]))
+    pyarrow.parquet.write_table(pa.table(list(scan.T), names=FIELDS), path)
+    with pytest.warns(UserWarning, match="renamed in order"):
+        swapped = voxelize(read_scan(path, "kitti", columns="y,x,z,intensity"))
+    assert_same(swapped, voxelize(scan[:, [1, 0, 2, 3]]))
     pyarrow.parquet.write_table(pa.table(columns_of(scan)), path)
     assert_same(voxelize(read_scan(path, "kitti", columns=FIELDS)), voxelize(scan))
 
@@ -150,3 +156,21 @@ def test_the_real_survey_against_its_own_integers(data, tmp_path):
     assert out.stats[0].kept == count == 1065
     assert np.array_equal(out.voxels, expected.voxels)
     assert np.array_equal(out.coords, expected.coords)
+
+
+def test_a_cloud_that_was_read_can_be_placed_again(tmp_path):
+    origin = [500_000, 5_400_000, 0]
+    np.save(tmp_path / "a.npy", [[500_001.0, 5_399_995, 0, 0.5]])
+    aged = Cloud(read_scan(tmp_path / "a.npy", "kitti", origin=origin), None, np.eye(4), 0.25)
+    turned = Cloud(aged, transform=[[0, -1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0]], time_lag=0.5)
+    for points in (turned, pillarize.Sweeps(2).push(turned, np.eye(4), 0)):
+        assert pillarize.Voxelizer("nuscenes")(points).voxels[0, 0].tolist() == [5, 1, 0, 0.5, 0.75]
+
+
+def test_a_table_of_tensors_is_not_traced(torch):
+    class Model(torch.nn.Module):
+        def forward(self, points):
+            return voxelize(dict(zip(FIELDS, points.T, strict=True))).voxels
+
+    with pytest.raises(InvalidArgument, match="a trace would keep"):
+        torch.export.export(Model(), (torch.ones(9, 4),))

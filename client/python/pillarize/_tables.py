@@ -1,15 +1,16 @@
 """Points kept as columns: tables in memory, Arrow's files and surveys."""
 
+import contextlib
 import io
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._frameworks import framework_of
+from ._frameworks import framework_of, is_traced
 from ._records import is_numeric
 from .errors import InvalidArgument, needs_extra
 
@@ -34,31 +35,30 @@ def is_table_file(path: str | os.PathLike[str]) -> bool:
     return Path(path).suffix.lower() in _READERS
 
 
-def read_table(
-    path: str | os.PathLike[str], contents: bytes | None, columns: Sequence[str]
-) -> NDArray[Any]:
+def read_table(path: str | os.PathLike[str], contents: bytes | None) -> NDArray[Any]:
     read = _READERS[Path(path).suffix.lower()]
     try:
         with open(path, "rb") if contents is None else io.BytesIO(contents) as file:
-            return _renamed(to_array(read(file)), columns)
+            return to_array(read(file))
     except ImportError:
         raise
     except Exception as error:  # The readers have no common type for a damaged file.
         raise InvalidArgument(f"{os.fspath(path)}: {str(error) or type(error).__name__}") from error
 
 
-def _renamed(points: NDArray[Any], columns: Sequence[str]) -> NDArray[Any]:
-    """Names that the file has already only pick its fields. Others rename them, in order."""
-    names = points.dtype.names or ()
-    if not {name.lower() for name in columns} <= {name.lower() for name in names}:
-        if len(columns) != len(names):
-            raise InvalidArgument(f"it has the columns {names}, not the {len(columns)} given")
-        points.dtype.names = tuple(columns)
-    return points
+def _to_column(values: Any) -> NDArray[Any]:
+    """Numbers that are kept as objects, as text or as [N, 1] are numbers all the same."""
+    if is_traced(values):
+        raise InvalidArgument("a trace would keep a table as a constant: stack its columns")
+    column: NDArray[Any] = np.asanyarray(values)
+    if column.dtype.kind in "OUS":
+        with contextlib.suppress(TypeError, ValueError):
+            column = column.astype(np.float64)
+    return column[:, 0] if column.shape[1:] == (1,) else column
 
 
 def _interleave(named: Iterable[tuple[Any, Any]]) -> NDArray[Any]:
-    columns = [(str(name), np.asanyarray(column)) for name, column in named]
+    columns = [(str(name), _to_column(column)) for name, column in named]
     columns = [(name, c) for name, c in columns if c.ndim == 1 and is_numeric(c.dtype)]
     lengths = {name: len(column) for name, column in columns}
     if len(lengths) < len(columns):

@@ -1,6 +1,7 @@
 """What a call takes: clouds, frames of clouds, and batches of frames."""
 
 import functools
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -32,6 +33,21 @@ class Cloud:
     transform: Any = None
     time_lag: float = 0.0
     origin: ArrayLike | None = None
+
+    def __post_init__(self) -> None:
+        """Another Cloud as the points, such as read_scan()'s, is placed first and then as here."""
+        if not isinstance(inner := self.points, Cloud):
+            return
+        transform, first = self.transform, transform_of(inner)
+        if first is not None:
+            rows = first if transform is None else _native.compose(to_matrix(transform), first)
+            transform = np.reshape(rows, (-1, 4))
+        vars(self).update(
+            points=inner.points,
+            columns=inner.columns if self.columns is None else self.columns,
+            transform=transform,
+            time_lag=inner.time_lag + self.time_lag,
+        )
 
 
 class Frame:
@@ -124,8 +140,8 @@ def _view(points: Any, columns: Sequence[str]) -> tuple[_native.Cloud, Framework
         cloud = points
         names = columns if cloud.columns is None else to_names(cloud.columns)
         view, framework = _view(cloud.points, names)
-        if cloud.columns is not None and names:
-            view.rename(names)
+        if cloud.columns is not None and names and (doubt := view.rename(names)):
+            warnings.warn(doubt, stacklevel=2)
         view.place(transform_of(cloud), float(cloud.time_lag))
         return view, framework
     if is_table(points):

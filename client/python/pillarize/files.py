@@ -38,7 +38,7 @@ def read_scan(
     """
     spec = spec if isinstance(spec, Spec) else Spec(spec)
     if is_table_file(path):
-        return Cloud(read_table(path, contents, to_names(columns)), origin=origin)
+        return Cloud(read_table(path, contents), to_names(columns) or None, origin=origin)
     data = None if contents is None else _native.view_tensor(np.frombuffer(contents, np.uint8))
     rows, fields, doubts = _native.read_scan(
         path, data, to_names(columns), spec.columns, spec._stated

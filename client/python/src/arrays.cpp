@@ -272,7 +272,9 @@ void bind_arrays(nb::module_& module) {
       .def_prop_ro("gpu", gpu_of<Cloud>)
       .def("rename",
            [](Cloud& self, const std::vector<std::string>& names) {
-             io::rename_fields(self.fields, names);
+             std::string doubt;
+             io::rename_fields(self.fields, names, [&](const std::string& text) { doubt = text; });
+             return doubt;
            })
       .def("place", place, nb::arg("transform").none(), nb::arg("time_lag"));
   nb::class_<Tensor>(module, "Tensor")

@@ -76,7 +76,9 @@ void bind_sweeps(nb::module_& module) {
            })
       .def("__len__", &Sweeps::size);
   module.def("make_pose", make_pose);
-  module.def("compose", compose);
+  module.def("compose", [](const std::vector<double>& second, const std::vector<double>& first) {
+    return compose(io::to_transform(second), io::to_transform(first));
+  });
   module.def("relative_pose", relative_pose);
 }
 
