@@ -223,7 +223,7 @@ void Launcher::consume(const Consumer& consumer, const Slice& slice, cudaStream_
   // Blocks past those have no pillars, and complete the point map meanwhile.
   const std::uint32_t for_map =
       launch.finishes && launch.format.point_map
-          ? divide_up(slice.points, 8 * consumer.kernel.threads * launch.buckets_each)
+          ? divide_up(slice.points, 4 * consumer.kernel.threads * launch.buckets_each)
           : 0;
   launch.pillar_blocks = in_bucket / block_warps * launch.buckets_each;
   start(consumer.kernel, {launch.pillar_blocks + for_map * launch.buckets_each, launch.frames},

@@ -12,6 +12,10 @@ namespace pillarize::cuda {
 __device__ __forceinline__ void number_pillars(const Launch& launch) {
   __shared__ std::uint32_t found;
   const FrameView frame{launch};
+  // A thread takes 512 points in one step.
+  const std::uint32_t steps = frame.slice().chunks << (launch.chunk_bits - 9);
+  const uint4* const firsts = frame.firsts();
+  auto* const counts = reinterpret_cast<uint4*>(frame.firsts_before());
   wait_for_earlier_work();
   if (threadIdx.x == 0) {
     unsigned long long counted = 0;
@@ -29,26 +33,21 @@ __device__ __forceinline__ void number_pillars(const Launch& launch) {
   }
 
   // Marks may still be on their way, in which case the count falls short and is made again.
-  constexpr std::uint32_t each = 6;
-  const std::uint32_t words = frame.slice().chunks << (launch.chunk_bits - 7);
   std::uint32_t seen = 0;
   do {
     seen = 0;
 #pragma unroll 1
-    for (std::uint32_t first = each * threadIdx.x; first - each * threadIdx.x < words;
-         first += each * blockDim.x) {
-      std::uint32_t before[each + 1] = {};
+    for (std::uint32_t i = threadIdx.x; i - threadIdx.x < steps; i += blockDim.x) {
+      std::uint32_t before[5] = {};
 #pragma unroll
-      for (std::uint32_t i = 0; i < each; ++i) {
-        const uint4 bits = first + i < words ? __ldcg(frame.firsts() + first + i) : uint4{};
-        before[i + 1] =
-            before[i] + __popc(bits.x) + __popc(bits.y) + __popc(bits.z) + __popc(bits.w);
+      for (std::uint32_t j = 0; j < 4; ++j) {
+        const uint4 bits = i < steps ? __ldcg(firsts + 4 * i + j) : uint4{};
+        before[j + 1] =
+            before[j] + __popc(bits.x) + __popc(bits.y) + __popc(bits.z) + __popc(bits.w);
       }
-      const Sums sums = block_scan(before[each]);
-#pragma unroll
-      for (std::uint32_t i = 0; i < each; ++i) {
-        if (first + i < words) frame.firsts_before()[first + i] = seen + sums.before + before[i];
-      }
+      const Sums sums = block_scan(before[4]);
+      const std::uint32_t start = seen + sums.before;
+      if (i < steps) counts[i] = {start, start + before[1], start + before[2], start + before[3]};
       seen += sums.total;
       __syncthreads();
     }
