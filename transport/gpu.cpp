@@ -171,7 +171,8 @@ void copy(std::byte* to, [[maybe_unused]] Device target, std::span<const std::by
   const DeviceScope scope(device.index);
 #if CUDART_VERSION >= 13000
   // A plain copy within a GPU runs as a kernel, and switching the GPU from the server's process to
-  // this one and back takes longer than a frame. This asks for a copy engine instead.
+  // this one and back takes longer than a frame. This asks for a copy engine instead, which
+  // drivers before CUDA 13.1 ignore.
   if (target.is_cuda()) {
     void* destination = to;
     const void* source = from.data();

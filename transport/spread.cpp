@@ -1,11 +1,15 @@
 #include "transport/spread.hpp"
 
 #include <sched.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <cstring>
 #include <deque>
 #include <exception>
 #include <memory>
@@ -109,6 +113,18 @@ void spread(std::size_t bytes, const std::function<void(std::size_t, std::size_t
   parts->run_parts();
   while (parts->done < bytes) std::this_thread::yield();
   if (parts->failure) std::rethrow_exception(parts->failure);
+}
+
+void copy_uncached(std::byte* to, const std::byte* from, std::size_t size) {
+  std::size_t done = 0;
+#ifdef __SSE2__
+  for (; done + sizeof(__m128i) <= size; done += sizeof(__m128i)) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(to + done),
+                     _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done)));
+  }
+  _mm_sfence();
+#endif
+  std::memcpy(to + done, from + done, size - done);
 }
 
 }  // namespace pillarize::transport

@@ -14,4 +14,8 @@ int cores();
 void spread(std::size_t bytes,
             const std::function<void(std::size_t offset, std::size_t size)>& work);
 
+/// A memcpy to an address aligned to 16, past the caches where the processor can. A GPU reads such
+/// bytes much faster than ones that it must fetch from several cores' caches.
+void copy_uncached(std::byte* to, const std::byte* from, std::size_t size);
+
 }  // namespace pillarize::transport

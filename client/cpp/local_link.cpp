@@ -97,7 +97,8 @@ std::shared_ptr<LocalLink::Slot> LocalLink::send(v1::VoxelizeRequest header, Poi
   };
   const auto move_to = [&](Device device) {
     return points.gather(
-        is_shared, [&](std::size_t bytes) { return allocate(bytes, device, deadline); }, device);
+        is_shared, [&](std::size_t bytes) { return allocate(bytes, device, deadline); }, device,
+        !gpu_uuid_.empty());
   };
   if (points.frames().size() > max_frames) return nullptr;
   const Device source = points.device();

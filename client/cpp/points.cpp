@@ -96,11 +96,13 @@ struct Move {
     return packing ? cloud.size() * packing->step : cloud.data.size();
   }
 
-  void into(const Block& block, std::byte* to, Device target) {
+  void into(const Block& block, std::byte* to, Device target, bool gpu_reads) {
     const std::size_t size = bytes();
     const auto on_host = [&](std::size_t offset, std::size_t part) {
       if (packing) {
         pack(cloud, *packing, offset / packing->step, (offset + part) / packing->step, to);
+      } else if (gpu_reads) {
+        transport::copy_uncached(to + offset, cloud.data.data() + offset, part);
       } else {
         std::memcpy(to + offset, cloud.data.data() + offset, part);
       }
@@ -136,7 +138,7 @@ Points::Points(const ResolvedSpec& spec, std::span<const Frame> frames, Stream s
 bool Points::shrinks(const Cloud& cloud) const { return packing_of(spec_, cloud).has_value(); }
 
 bool Points::gather(const std::function<bool(const Cloud&)>& stays, const Allocator& allocator,
-                    Device to) {
+                    Device to, bool gpu_reads) {
   std::vector<Move> moves;
   std::size_t bytes = 0;
   for (Frame& frame : frames_) {
@@ -151,7 +153,7 @@ bool Points::gather(const std::function<bool(const Cloud&)>& stays, const Alloca
   if (!block) return false;
   std::byte* next = block.get();
   for (Move& move : moves) {
-    move.into(block, std::exchange(next, next + wire::aligned(move.bytes())), to);
+    move.into(block, std::exchange(next, next + wire::aligned(move.bytes())), to, gpu_reads);
   }
   device_ = to;
   return true;

@@ -21,9 +21,10 @@ class Points {
   [[nodiscard]] bool shrinks(const Cloud& cloud) const;
 
   /// Copies each cloud for which `stays` is false into one block on `to`, which then owns them.
-  /// False, with nothing changed, if `allocator` returns null.
+  /// False, with nothing changed, if `allocator` returns null. `gpu_reads` says that a GPU will
+  /// upload the block next.
   bool gather(const std::function<bool(const Cloud&)>& stays, const Allocator& allocator,
-              Device to = {});
+              Device to = {}, bool gpu_reads = false);
 
   /// Where the points are now.
   [[nodiscard]] Device device() const { return device_; }

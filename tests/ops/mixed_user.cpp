@@ -130,7 +130,7 @@ std::vector<std::string> model_flags(const Folder& folder) {
     add(name + "weight", layer.weights, outputs + "," + std::to_string(layer.inputs()));
     add(name + "bias", layer.bias, outputs);
   }
-  const std::uint64_t size = (header += "}").size();
+  const std::uint64_t size = (header += '}').size();
   const std::string weights = joined({{std::as_bytes(std::span(&size, 1))}}) + header + data;
   return {"--model=pillars=" + folder.write("spec.yaml", io::to_yaml(model_spec)),
           "--encoder=pillars=" + folder.write("weights.safetensors", weights)};

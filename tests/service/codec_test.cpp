@@ -168,6 +168,17 @@ TEST_P(Replies, DamageGivesAResultOrAServiceError) {
   EXPECT_GT(refused, 0);
 }
 
+TEST(Points, ACopyForAGpuHasEveryByte) {
+  const ResolvedSpec spec = resolve({.preset = "kitti", .fields = {{"x", "y", "z"}}});
+  const std::vector<float> values = random_scan(100'001, 3, 1);
+  for (const std::size_t count : {1, 5, 100'000}) {
+    const Frame frame = Cloud::packed(std::span(values).subspan(3, 3 * count), 3);
+    sdk::Points points(spec, {&frame, 1});
+    ASSERT_TRUE(points.gather([](const Cloud&) { return false; }, heap_block, Device::cpu(), true));
+    EXPECT_TRUE(std::ranges::equal(points.frames()[0].clouds[0].data, frame.clouds[0].data));
+  }
+}
+
 TEST(Points, OnlyTheFieldsThatAreUsedAreCopied) {
   // Ouster's records, in rows with padding between them, and enough to be shared out.
   constexpr std::size_t width = 1001;
