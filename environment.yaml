@@ -43,9 +43,7 @@ dependencies:
   - rapidcheck
 
   # For the wheel.
-  - auditwheel
   - patchelf
   - pip
   - python=3.12
-  - python-build
   - wheel
