@@ -135,6 +135,8 @@ def _scan_sqlite(path: Path) -> Iterator[Message]:
         split_page = path.stat().st_size % page != 0
         held: list[Message] = []
         for topic, data in database.execute("SELECT topic_id, data FROM messages ORDER BY id"):
+            if topic not in topics:
+                raise ValueError(_ENDS_EARLY)  # A row that the cut turned to zeros.
             message = Message(topics[topic][0], topics[topic][1], False, data)
             if split_page and len(data) > page // 2:
                 yield from held
