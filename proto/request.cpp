@@ -1,5 +1,7 @@
 #include "proto/request.hpp"
 
+#include <algorithm>
+
 #include "pillarize/columns.hpp"
 #include "pillarize/error.hpp"
 #include "pillarize/ros.hpp"
@@ -62,8 +64,10 @@ Pieces encode(std::span<const Frame> frames, v1::VoxelizeRequest& header) {
     v1::Frame& entry = *header.add_frames();
     for (const Cloud& cloud : frame.clouds) {
       encode(cloud, *entry.add_clouds());
-      // A server would take the bytes of an empty cloud for points whose count was left out.
-      points.push_back({cloud.size() > 0 ? cloud.data : Bytes(), cloud.owner});
+      // A server would take what follows a single row, or none, for points that were not counted.
+      const bool has_rows = cloud.width > 0 && cloud.height > 1;
+      const std::size_t row = std::min(cloud.data.size(), cloud.size() * cloud.point_step);
+      points.push_back({has_rows ? cloud.data : cloud.data.first(row), cloud.owner});
     }
   }
   return points;

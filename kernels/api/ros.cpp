@@ -6,6 +6,20 @@
 #include "cuda/cuda.hpp"
 
 namespace pillarize {
+namespace {
+
+/// Whether the data has room for a point that the width and height leave out.
+bool has_uncounted_points(const Cloud& cloud) {
+  const std::size_t step = cloud.point_step;
+  // Data that is too short is refused when the cloud is used.
+  if (cloud.data.empty() || step == 0 || cloud.width > cloud.data.size() / step) return false;
+  // A single row needs no padding, so a row step of whole points there is the data's size.
+  const bool may_be_padded = cloud.height > 1 || cloud.row_step % step != 0;
+  const std::size_t row_step = std::max(may_be_padded ? cloud.row_step : 0, cloud.width * step);
+  return (cloud.data.size() - step) / cloud.height >= row_step;
+}
+
+}  // namespace
 
 Cloud repair_extent(Cloud cloud) {
   if ((cloud.width == 0 || cloud.height == 0) && !cloud.data.empty()) {
@@ -19,6 +33,11 @@ Cloud repair_extent(Cloud cloud) {
     }
     cloud.width = cloud.data.size() / cloud.point_step;
     cloud.height = 1;
+  }
+  if (has_uncounted_points(cloud)) {
+    refuse("the cloud has a width of ", cloud.width, " and a height of ", cloud.height, ", but ",
+           cloud.data.size(), " bytes, which hold more points with a point_step of ",
+           cloud.point_step, "; count them all, or cut the data to those that are meant");
   }
   if (cloud.height == 1) cloud.row_step = 0;
   return cloud;

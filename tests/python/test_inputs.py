@@ -99,6 +99,8 @@ SAME_VALUES = {
     "message, width 0": lambda p: changed(message(p), width=0, row_step=0),
     "message, no size at all": lambda p: changed(message(p, big_endian=True), width=0, height=0),
     "message, row_step in points": lambda p: changed(message(p), row_step=len(p)),
+    "message, one padded row": lambda p: message(p, step=16, row_padding=21),
+    "message, rows padded by points": lambda p: message(p, step=16, height=2, row_padding=32),
     "message, list": lambda p: message(p, step=16, wrap=list),
 }
 
@@ -108,6 +110,29 @@ def test_the_form_of_the_input_changes_nothing(voxelize, scan, kind):
     out = voxelize(SAME_VALUES[kind](scan))
     assert type(out.voxels) is np.ndarray
     assert_same(out, reference(scan))
+
+
+@pytest.mark.parametrize(
+    ("height", "stated"),
+    [
+        (1, {"width": 7}),
+        (1, {"width": 7, "row_step": 7 * 26}),
+        (2, {"width": 3, "row_step": 0}),
+        (4, {"height": 3}),
+        (4, {"height": 1}),
+    ],
+)
+def test_a_message_must_count_all_its_points(voxelize, scan, height, stated):
+    with pytest.raises(InvalidArgument, match="208 bytes, which hold more points"):
+        voxelize(changed(message(scan[:8], height=height), **stated))
+
+
+def test_a_message_on_a_gpu_may_have_a_larger_buffer(gpu, torch, scan):
+    def upload(data):
+        return torch.frombuffer(bytearray(data), dtype=torch.uint8).cuda()
+
+    out = reference(changed(message(scan, wrap=upload), width=100))
+    assert out.voxels.cpu().numpy().tobytes() == reference(scan[:100]).voxels.tobytes()
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.int16, np.int64, np.uint8])

@@ -88,6 +88,12 @@ TEST_F(PlainStub, ABadRequestIsToldWhyAndTheServerCarriesOn) {
       {"0 clouds", [](auto& r) { r.add_frames(); }},
       {"needs 12 numbers", [&](auto& r) { cloud(r)->add_transform(1); }},
       {"no ScalarType", [&](auto& r) { cloud(r)->mutable_layout()->add_fields(); }},
+      {"hold more points",
+       [&](auto& r) {
+         v1::PointLayout& layout = *cloud(r)->mutable_layout();
+         layout.set_width(1999);
+         layout.set_point_step(16);
+       }},
   };
   for (const auto& [cause, change] : cases) {
     v1::VoxelizeRequest request = request_for(scan);

@@ -115,6 +115,12 @@ Cloud view_message(nb::handle message, const Array& data) {
   if (members.is_bigendian && device_of(data).is_cuda()) {
     throw InvalidArgument("a big-endian cloud cannot be read on a GPU");
   }
+  if (device_of(data).is_cuda() && members.width > 0 && members.height > 0) {
+    // A GPU's buffer is allocated once, for the largest scan, so its size says nothing.
+    const std::size_t row = members.width * members.point_step;
+    const std::size_t used = (members.height - 1) * std::max(members.row_step, row) + row;
+    members.data = members.data.first(std::min(members.data.size(), used));
+  }
   for (const nb::handle field : message.attr("fields")) {
     members.fields.push_back({nb::str(field.attr("name")).c_str(), number(field, "offset"),
                               number(field, "datatype"),

@@ -13,6 +13,7 @@ namespace pillarize {
 
 /// Mends what drivers commonly leave wrong. A cloud with data, but a width or height of 0, becomes
 /// one row, and is refused unless the data is whole points. The step of a single row is ignored.
+/// Data with whole points beyond those that the width and height count is refused.
 Cloud repair_extent(Cloud cloud);
 
 /// A copy, in host memory, of a cloud whose values have the other byte order.
