@@ -251,6 +251,28 @@ def test_a_nuscenes_scan_has_a_ring_and_no_time_lag(data):
     assert named["voxels"][..., 4].max() == 31
 
 
+def test_a_nuscenes_suffix_does_not_overrule_stated_columns():
+    def stating(columns):
+        return write("spec.yaml", Spec("kitti", default_columns=columns).to_yaml())
+
+    points = scan(300)
+    five = write("five.pcd.bin", np.c_[points, np.arange(300) % 32].astype(np.float32))
+    four = write("four.pcd.bin", points)
+    for file, columns in [(five, "x,y,z,intensity,other"), (five, "intensity,x,y,z")]:
+        assert_equals_oracle(voxelize(file, "--config", stating(columns)), points)
+    assert_equals_oracle(voxelize(four, "--config", stating("x,y,z,intensity")), points)
+    for columns in ("intensity,x,y,z,other", "x,y,z,other,intensity"):
+        assert f"the spec says {columns}" in refusal(five, "--config", stating(columns))
+        with pytest.raises(ValueError, match="its suffix says"):
+            read_scan(five, Spec("kitti", columns=columns))
+    named = voxelize(five, "--config", "spec.yaml", "--columns=x,y,z,intensity,ring")
+    assert_equals_oracle(named, points)
+    few = write("few.pcd.bin", points[:5])
+    assert "5 or 4 columns" in refusal(few, "--config", stating("intensity,x,y,z"))
+    timed = Spec("nuscenes", time_field="time", default_columns="x,y,z,intensity,time")
+    assert "its suffix says" in refusal(five, "--config", write("spec.yaml", timed.to_yaml()))
+
+
 @pytest.mark.usefixtures("points")
 def test_a_column_is_never_guessed_to_be_a_time_lag():
     assert "--columns" in refusal("scan.bin", "--preset=autoware")

@@ -119,6 +119,31 @@ void check_rows(std::span<const std::byte> bytes, const Names& columns) {
   if (!columns.empty()) find_width(bytes, {columns.size()}, join(columns, ","));
 }
 
+bool is_nuscenes(const Bytes& file, const Columns& columns) {
+  const ResolvedSpec spec = columns.spec.value_or(ResolvedSpec{});
+  const bool for_arrays = !columns.assumed.empty();
+  const Names& stated = for_arrays ? columns.assumed : spec.default_columns;
+  if (stated.empty()) return true;
+  if (const std::size_t width = nuscenes_columns.size(); stated.size() != width) {
+    return find_width(file.data, {width, stated.size()}, join(nuscenes_columns, ",")) == width;
+  }
+  for (const std::string& name : spec.fields) {
+    const auto offset_in = [&](const Names& names) {
+      const auto fields = Cloud::packed({}, ScalarType::float32, names).fields;
+      const auto field = find_field(spec, fields, name);
+      return field ? std::optional(field->offset) : std::nullopt;
+    };
+    // Arrays of nuScenes' sweeps have a time lag where its files have the ring.
+    if (for_arrays && name == "time_lag") continue;
+    if (offset_in(stated) != offset_in(nuscenes_columns)) {
+      throw InvalidArgument("its suffix says " + join(nuscenes_columns, ",") +
+                            ", as nuScenes has, but the spec says " + join(stated, ",") +
+                            name_them);
+    }
+  }
+  return true;
+}
+
 Cloud read_bin(const CloudFile& file) {
   for (const std::string_view start : {"\x93NUMPY", "# .PCD", "VERSION ", "ply\n", "ply\r\n"}) {
     if (file.bytes.text().starts_with(start)) {

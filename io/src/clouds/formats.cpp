@@ -25,8 +25,6 @@ constexpr std::array<Format, 7> formats{{{".bin", read_bin},
 /// These need libraries that Python has.
 constexpr std::array python_suffixes{".feather", ".arrow", ".parquet", ".las", ".laz"};
 
-const std::vector<std::string> nuscenes_columns{"x", "y", "z", "intensity", "ring"};
-
 const Format* format_of(const std::filesystem::path& path) {
   return std::ranges::find_if(formats, [&](auto& each) { return has_suffix(path, each.suffix); });
 }
@@ -110,7 +108,9 @@ Cloud parse_cloud(const Bytes& file, const std::filesystem::path& path, const Co
     };
     ResolvedSpec spec = columns.spec.value_or(ResolvedSpec{});
     if (!columns.assumed.empty()) spec = {.fields = columns.assumed, .fill = spec.fill};
-    if (has_suffix(path, ".pcd.bin")) spec = {.fields = nuscenes_columns};
+    if (has_suffix(path, ".pcd.bin") && columns.given.empty() && is_nuscenes(file, columns)) {
+      spec = {.fields = nuscenes_columns};
+    }
     const CloudFile source{file, columns.given, spec, warn_by_name, allocator};
     Cloud cloud = format_of(path)->read(source);
     unpack_colours(cloud.fields);

@@ -14,6 +14,12 @@ struct CloudFile {
   const Allocator& allocator;
 };
 
+inline const std::vector<std::string> nuscenes_columns{"x", "y", "z", "intensity", "ring"};
+
+/// Whether a .pcd.bin has nuScenes' columns, as its suffix says, and not others that a config
+/// states. Throws InvalidArgument if it could have either, and they give different points.
+bool is_nuscenes(const Bytes& file, const Columns& columns);
+
 /// Each gives the file's own names for its fields, or empty ones. They throw InvalidArgument.
 Cloud read_bin(const CloudFile& file);
 Cloud read_array(const CloudFile& file);
