@@ -130,6 +130,50 @@ def test_a_folder_has_one_writer():
     assert "400 up to date" in convert("many").stdout
 
 
+def convert_part(*arguments, status=0):
+    return pillarize("voxelize", *arguments, "--preset=kitti", "-o", "out/test/", status=status)
+
+
+def test_a_part_of_an_output_folder_keeps_its_spec():
+    convert("train", "test")
+    before = checksums("out")
+    assert "part of the output folder" in convert_part("test", "--layout=mean", status=1).stderr
+    assert checksums("out") == before
+    write("test/1.bin", scan(100, 9))
+    convert("train", "test")
+    assert "2 up to date" in convert_part("test").stdout
+    assert "2 written" in convert_part("test", "--layout=mean", "--force").stdout
+    assert "2 written, 2 up to date" in convert("train", "test").stdout
+
+
+def test_an_output_folder_that_a_run_writes_into_becomes_part_of_its_own():
+    convert_part("test", "--layout=mean")
+    convert("train")
+    write("test/1.bin", scan(100, 9))
+    assert "out/test/2.npz: renamed" in convert("train", "test/1.bin").stderr
+    assert names() == [
+        "0.npz",
+        "1.npz",
+        "test/1.npz",
+        "test/2.npz.stale",
+        "train/0.npz",
+        "train/1.npz",
+    ]
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["outer first", "inner first"])
+def test_nested_folders_have_one_writer(order):
+    for i in range(400):
+        write(f"all/many/{i}.bin", scan(2, i))
+    runs = [("all", "-o", "out/"), ("all/many", "-o", "out/many/")][::order]
+    first, second = (("voxelize", *run, "--preset=kitti", "--json", "--force") for run in runs)
+    with subprocess.Popen(command(*first), stdout=subprocess.PIPE, pipesize=4096) as running:
+        running.stdout.readline()
+        assert "another run" in pillarize(*second, "--layout=mean", status=1).stderr
+        running.stdout.read()
+    assert running.returncode == 0
+
+
 def test_other_files_are_counted():
     for name in ("a.jpg", "b.JPG", "c.laz"):
         write(f"train/{name}", "data")

@@ -38,11 +38,22 @@ bool made_from_other_points(const io::StoredResult& stored, const fs::path& inpu
   return true;
 }
 
-/// Whether a folder between the two has a record, and so is the output of other runs.
-bool in_other_output_folder(const fs::path& folder, const fs::path& relative) {
+bool has_record(const fs::path& folder) {
   std::error_code error;
+  return fs::exists(folder / FolderRecord::name, error);
+}
+
+/// A source in a subfolder's record, as the folder's record would have it.
+std::string seen_from(const fs::path& folder, const fs::path& subfolder, const fs::path& source) {
+  std::error_code error;
+  return fs::proximate(folder / subfolder / source, folder, error);
+}
+
+/// Whether a folder between the two is the output of other runs alone.
+bool in_other_output_folder(const fs::path& folder, const fs::path& relative,
+                            const std::set<fs::path>& written) {
   for (fs::path part = relative.parent_path(); !part.empty(); part = part.parent_path()) {
-    if (fs::exists(folder / part / FolderRecord::name, error)) return true;
+    if (!written.contains(part) && has_record(folder / part)) return true;
   }
   return false;
 }
@@ -57,6 +68,14 @@ OutputFolder::OutputFolder(fs::path folder, const Settings& settings,
       force_(force),
       record_(folder_),
       same_as_last_(record_.made_with == describe(settings)) {
+  check_enclosing_folders();
+  for (const Conversion& conversion : conversions) {
+    fs::path part = fs::path(name_of(conversion.output)).parent_path();
+    while (!part.empty() && subfolders_.insert(part).second) part = part.parent_path();
+  }
+  for (const fs::path& part : subfolders_) {
+    if (has_record(folder_ / part)) take_over(part);
+  }
   std::map<fs::path, std::string> sources;
   for (const Conversion& conversion : conversions) {
     const fs::path parent = fs::absolute(conversion.input).parent_path();
@@ -66,6 +85,50 @@ OutputFolder::OutputFolder(fs::path folder, const Settings& settings,
   }
   record_.made_with.clear();
   record_.save();
+  // From here on, a run that starts in one of them finds this one's outputs in the record.
+  for (const fs::path& part : subfolders_) {
+    if (!has_record(folder_ / part)) continue;
+    FolderRecord inner(folder_ / part);
+    std::erase_if(inner.sources, [&](const auto& entry) {
+      const auto ours = record_.sources.find(part / entry.first);
+      return ours != record_.sources.end() &&
+             ours->second != seen_from(folder_, part, entry.second);
+    });
+    inner.made_with.clear();
+    inner.save();
+  }
+}
+
+/// A folder that holds results of an enclosing output folder is a part of that one.
+void OutputFolder::check_enclosing_folders() const {
+  const fs::path inner = fs::canonical(folder_);
+  for (fs::path outer = inner; outer.has_relative_path();) {
+    outer = outer.parent_path();
+    const std::string prefix = inner.lexically_relative(outer) / "";
+    auto outputs = FolderRecord::outputs_of(outer);
+    std::erase_if(outputs, [&](const std::string& name) { return !name.starts_with(prefix); });
+    if (outputs.empty()) continue;
+    FolderRecord::require_idle(outer);
+    if (force_) continue;
+    for (const std::string& name : outputs) {
+      const auto stored = result_at(outer / name);
+      if (!stored) continue;
+      if (describe(resolve(stored->spec), stored->source) == describe(settings_)) break;
+      throw Error(fmt::format(
+          "{} is a part of the output folder {}, which has another spec or other weights; convert "
+          "all of that, choose another folder, or change this part with --force",
+          folder_.string(), outer.string()));
+    }
+  }
+}
+
+/// Learns what other runs wrote to a subfolder that was their output folder.
+void OutputFolder::take_over(const fs::path& subfolder) {
+  const FolderRecord inner(folder_ / subfolder);
+  for (const auto& [output, source] : inner.sources) {
+    record_.sources[subfolder / output] = seen_from(folder_, subfolder, source);
+  }
+  same_as_last_ = false;
 }
 
 std::string OutputFolder::name_of(const fs::path& output) const {
@@ -117,7 +180,7 @@ bool OutputFolder::account_for_others() {
     const std::string name = name_of(file);
     if (!io::has_suffix(file, ".npz") || own.contains(name)) continue;
     const bool recorded = record_.sources.contains(name);
-    if (!recorded && in_other_output_folder(folder_, name)) continue;
+    if (!recorded && in_other_output_folder(folder_, name, subfolders_)) continue;
     // Reading them all would make a loop of short runs into one folder quadratic.
     if (same_as_last_ && recorded && record_.covers(file)) {
       kept.push_back(file);

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 
@@ -17,7 +18,8 @@ namespace pillarize::cli {
 class OutputFolder {
  public:
   /// Throws Error, before any result has changed, if another run is writing there, or if without
-  /// `force` this one would replace the results of another folder's inputs.
+  /// `force` this one would replace the results of another folder's inputs, or change the spec of
+  /// a part of an enclosing output folder.
   OutputFolder(std::filesystem::path folder, const Settings& settings,
                std::span<const Conversion> conversions, bool force);
 
@@ -32,6 +34,8 @@ class OutputFolder {
 
  private:
   [[nodiscard]] std::string name_of(const std::filesystem::path& output) const;
+  void check_enclosing_folders() const;
+  void take_over(const std::filesystem::path& subfolder);
   void claim(const Conversion& conversion, const std::string& source);
 
   std::filesystem::path folder_;
@@ -41,6 +45,8 @@ class OutputFolder {
   FolderRecord record_;
   /// Whether the last run finished, with this one's spec and weights.
   bool same_as_last_;
+  /// Those that this run writes to or below, relative to the folder.
+  std::set<std::filesystem::path> subfolders_;
 };
 
 std::filesystem::path stale_name(const std::filesystem::path& output);

@@ -6,6 +6,8 @@
 
 #include <cerrno>
 #include <system_error>
+#include <tuple>
+#include <utility>
 
 #include "pillarize/io/file.hpp"
 #include "pillarize/text.hpp"
@@ -23,6 +25,27 @@ constexpr std::string_view signature = "pillarize output folder, version 1";
   throw Error("cannot write " + path.string() + ": " + std::generic_category().message(errno));
 }
 
+void lock(int descriptor, int kind, const fs::path& folder) {
+  // On a file system without locks, this fails for another reason, and the run goes ahead.
+  if (::flock(descriptor, kind | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw Error(folder.string() + ": another run of pillarize is writing to it");
+  }
+}
+
+/// `made_with` and `sources`.
+std::pair<std::string, std::map<std::string, std::string>> read_record(const fs::path& path) {
+  const io::Bytes bytes = io::read_file(path);
+  std::vector<std::string> strings;
+  for (const auto part : std::views::split(bytes.text(), '\0')) {
+    std::ranges::copy(part, std::back_inserter(strings.emplace_back()));
+  }
+  // A record that was cut short says less, and so makes a run more careful.
+  if (strings.size() < 3 || strings[0] != signature) return {};
+  std::map<std::string, std::string> sources;
+  for (std::size_t i = 2; i + 2 < strings.size(); i += 2) sources[strings[i]] = strings[i + 1];
+  return {strings[1], std::move(sources)};
+}
+
 }  // namespace
 
 FolderRecord::FolderRecord(const fs::path& folder) : path_(folder / name) {
@@ -33,20 +56,23 @@ FolderRecord::FolderRecord(const fs::path& folder) : path_(folder / name) {
   if (descriptor < 0) cannot_write(path_);
   file_.reset(::fdopen(descriptor, "r+"));
   if (!file_) cannot_write(path_);
-  // On a file system without locks, this fails for another reason, and the run goes ahead.
-  if (::flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    throw Error(folder.string() + ": another run of pillarize is writing to it");
-  }
+  lock(descriptor, LOCK_EX, folder);
   written_ = fs::last_write_time(path_);
-  const io::Bytes bytes = io::read_file(path_);
-  std::vector<std::string> strings;
-  for (const auto part : std::views::split(bytes.text(), '\0')) {
-    std::ranges::copy(part, std::back_inserter(strings.emplace_back()));
-  }
-  // A record that was cut short says less, and so makes a run more careful.
-  if (strings.size() < 3 || strings[0] != signature) return;
-  made_with = strings[1];
-  for (std::size_t i = 2; i + 2 < strings.size(); i += 2) sources[strings[i]] = strings[i + 1];
+  std::tie(made_with, sources) = read_record(path_);
+}
+
+std::vector<std::string> FolderRecord::outputs_of(const fs::path& folder) try {
+  if (std::error_code error; !fs::is_regular_file(folder / name, error)) return {};
+  std::vector<std::string> outputs;
+  for (const auto& entry : read_record(folder / name).second) outputs.push_back(entry.first);
+  return outputs;
+} catch (const InvalidArgument&) {
+  return {};
+}
+
+void FolderRecord::require_idle(const fs::path& folder) {
+  const decltype(file_) file(std::fopen((folder / name).c_str(), "re"), std::fclose);
+  if (file) lock(::fileno(file.get()), LOCK_SH, folder);
 }
 
 bool FolderRecord::covers(const fs::path& file) const {

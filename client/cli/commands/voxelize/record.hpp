@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace pillarize::cli {
 
@@ -21,6 +22,11 @@ class FolderRecord {
   std::map<std::string, std::string> sources;
   /// The spec and weights of every result here, or empty if a run left that in doubt.
   std::string made_with;
+
+  /// The outputs in a folder's record, if it has one that can be read. It takes no lock.
+  static std::vector<std::string> outputs_of(const std::filesystem::path& folder);
+  /// Throws Error if a run is writing to the folder.
+  static void require_idle(const std::filesystem::path& folder);
 
   /// Whether the file was last written before this record, as it was found.
   [[nodiscard]] bool covers(const std::filesystem::path& file) const;
