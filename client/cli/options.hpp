@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "pillarize/encoder.hpp"
 #include "pillarize/error.hpp"
 #include "pillarize/io/scene.hpp"
 #include "pillarize/spec.hpp"
@@ -60,7 +61,7 @@ struct ServerOptions {
 
 struct EncoderOptions {
   std::filesystem::path file;
-  float epsilon = 1e-3F;
+  float epsilon = BatchNorm{}.epsilon;
   std::optional<std::string> prefix;
   bool canvas = false;
   bool channels_last = false;

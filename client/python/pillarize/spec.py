@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 #: The epsilon of every stock encoder's BatchNorms.
-STOCK_EPSILON = 1e-3
+STOCK_EPSILON = float(_native.stock_epsilon())
 
 
 class Trained(NamedTuple):

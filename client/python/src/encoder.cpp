@@ -9,6 +9,7 @@
 
 #include "bindings.hpp"
 #include "pillarize/io/weights.hpp"
+#include "pillarize/text.hpp"
 
 namespace pillarize::python {
 namespace {
@@ -57,6 +58,8 @@ Encoder from_state(const Names& names, const nb::callable& read, float epsilon, 
 
 void bind_encoder(nb::module_& module) {
   using namespace nb::literals;
+  // As text, since the float's own value is not the number that configs have.
+  module.def("stock_epsilon", [] { return to_text(BatchNorm{}.epsilon); });
   nb::class_<Encoder>(module, "Encoder")
       .def("__init__", construct)
       .def("layers", layers_of)

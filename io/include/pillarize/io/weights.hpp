@@ -17,7 +17,7 @@ namespace pillarize::io {
 /// What named weights leave open. An ONNX graph needs neither.
 struct WeightOptions {
   /// Of each BatchNorm. Every stock encoder has the default.
-  float epsilon = 1e-3F;
+  float epsilon = BatchNorm{}.epsilon;
   /// What the encoder's names start with, such as "vfe.", where there are several encoders.
   std::optional<std::string> prefix{};
 };
