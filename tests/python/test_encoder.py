@@ -272,6 +272,19 @@ def test_a_module_is_probed(network):
             Voxelizer(SPEC, encoder=encoder, **keys)
 
 
+def test_a_module_is_probed_after_pickling(network):
+    # Ray sends a stage's arguments this way.
+    sent = pytest.importorskip("ray.cloudpickle").dumps(load_encoder(network))
+    voxelize = Voxelizer(SPEC, encoder=pickle.loads(sent))
+    with pytest.raises(InvalidArgument, match="'openpcdet' does"):
+        Voxelizer(SPEC, encoder=pickle.loads(sent), layout="mmdet3d-legacy")
+    # A voxelizer leaves the module behind, whose local class pickle would refuse.
+    encoder = pickle.loads(pickle.dumps(voxelize)).encoder
+    assert_layers(encoder, folded(0.01)[:1])
+    with pytest.raises(InvalidArgument, match="channels: the module has"):
+        Voxelizer(SPEC, encoder=encoder, layout="mmdet3d-legacy")
+
+
 def test_weights_in_bfloat16(torch, network, tmp_path):
     save = pytest.importorskip("safetensors.torch").save_file
     state = network.bfloat16().state_dict()

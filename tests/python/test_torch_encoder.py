@@ -173,6 +173,14 @@ def test_mistakes_are_named(scan):
             mistake()
 
 
+def test_as_an_encoder_it_keeps_its_max_points():
+    module = PillarEncoder(pillarize.Spec(SPEC, max_points=7))
+    for encoder in (module, pickle.loads(pickle.dumps(module.to_encoder()))):
+        assert pillarize.Voxelizer(SPEC, max_points=7, encoder=encoder).spec.max_points == 7
+        with pytest.raises(pillarize.InvalidArgument, match="max_points: the module has 7, not 8"):
+            pillarize.Voxelizer(SPEC, max_points=8, encoder=encoder)
+
+
 def test_autocast_rounds_only_the_result(device):
     ours, points = make(SPEC, [8, 8], device), clouds(device, 3000)
     with torch.autocast(device, torch.bfloat16):

@@ -29,7 +29,7 @@ class Encoder:
 
     #: A copy of the PyTorch module that it came from, which a spec must reproduce.
     _module: Any = None
-    #: The spec of the PillarEncoder that it came from.
+    #: The spec of the PillarEncoder that it came from, or one that reproduced its module.
     _spec: Spec | None = None
     #: The epsilon that was folded in, if the weights' source did not record one.
     _assumed_epsilon: float | None = None
@@ -67,8 +67,7 @@ class Encoder:
         return self._native.max_points or None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # The module stays behind, since its class may not be there to unpickle.
-        known = {"_spec": self._spec, "_assumed_epsilon": self._assumed_epsilon}
+        known = {name: value for name, value in vars(self).items() if name != "_native"}
         return _restore, (self.layers, self.max_points), known
 
     def __repr__(self) -> str:
@@ -131,6 +130,15 @@ def spec_for(encoder: Encoder, spec: Spec) -> Spec:
 
         require_reproduced(encoder, spec)
     return spec
+
+
+def without_module(encoder: Encoder, checked: Spec) -> Encoder:
+    """A copy held to a spec from spec_for(), which unpickles without the module's class."""
+    if encoder._module is None:
+        return encoder
+    held = copy.copy(encoder)
+    held._module, held._spec = None, checked
+    return held
 
 
 def _from_module(network: Any, prefix: str | None) -> Encoder:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from . import _cuda, _native
 from ._frameworks import are_traced
 from .clouds import view_batch
-from .encoder import Encoder, load_encoder, spec_for
+from .encoder import Encoder, load_encoder, spec_for, without_module
 from .errors import SPAWN_REMEDY, DeviceUnavailable, InvalidArgument
 from .result import Result, members
 from .spec import Spec, SpecKeys, to_names
@@ -136,7 +136,7 @@ class Voxelizer:
             Voxelizer,
             device=self._asked,
             threads=self._threads,
-            encoder=self._encoder,
+            encoder=self._encoder and without_module(self._encoder, self._spec),
             canvas=self._canvas,
             channels_last=self._channels_last,
         )
