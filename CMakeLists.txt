@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(pillarize VERSION 0.1.0 LANGUAGES C CXX)
+project(pillarize VERSION 0.2.0 LANGUAGES C CXX)
 
 option(PILLARIZE_IO "Build the readers and writers of configs and arrays" ON)
 option(PILLARIZE_CLIENT "Build the C++ SDK" ON)

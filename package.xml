@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>pillarize</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>LiDAR points to pillar tensors: the bytes of training, on every device</description>
   <!-- The format requires an address, and the project has none. -->
   <maintainer email="nobody@example.invalid">pillarize</maintainer>

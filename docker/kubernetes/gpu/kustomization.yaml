@@ -7,4 +7,4 @@ labels:
     includeSelectors: true
 images:
   # Add newName: where you have pushed the image.
-  - {name: pillarize, newTag: 0.1.0}
+  - {name: pillarize, newTag: 0.2.0}
