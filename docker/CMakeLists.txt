@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 3.25)
 project(pillarize_image LANGUAGES C CXX)
 
 set(PILLARIZE_CLI OFF)
+set(PILLARIZE_PCL OFF)
 add_subdirectory(.. pillarize)
 
 add_executable(pillarize-example-client example_client.cpp)
