@@ -7,6 +7,7 @@ conda-forge's gRPC needs, even from inside the wheel.
 """
 
 import json
+import os
 import platform
 import re
 import shutil
@@ -69,7 +70,7 @@ def add_libraries(package: Path) -> set[str]:
             # The system's come first, so ours only add newer functions to them. Exceptions and
             # locales then have one implementation, which PyTorch and nanobind share.
             run("patchelf", *(f for name in RUNTIMES for f in ("--add-needed", name)), binary)
-        folder = (package / "lib").relative_to(binary.parent, walk_up=True)
+        folder = os.path.relpath(package / "lib", binary.parent)
         # Unlike a RUNPATH, an RPATH comes before LD_LIBRARY_PATH.
         run("patchelf", "--force-rpath", "--set-rpath", f"$ORIGIN/{folder}", binary)
     return added
