@@ -209,9 +209,12 @@ void Launcher::group(const Slice& slice, cudaStream_t stream) {
 void Launcher::consume(const Consumer& consumer, const Slice& slice, cudaStream_t stream) {
   Launch& launch = launch_;
   const std::uint32_t block_warps = consumer.kernel.threads / 32;
-  const std::uint32_t points_per_warp = slice.busy                         ? 256
-                                        : block_warps == 1 || !slice.dense ? 56
-                                                                           : 80;
+  // Long warps waste less, and short ones end sooner. Those of an encoder or a 3D grid have the
+  // most to do for each point, and those that only write indices the least.
+  const bool is_heavy = block_warps == 1 || !slice.dense;
+  const std::uint32_t points_per_warp = slice.busy || consumer.space.bytes == 0 ? 256
+                                        : is_heavy                              ? 56
+                                                                                : 80;
   // A fixed shape is work for the whole GPU, however few the points.
   const std::uint32_t warps =
       std::max(divide_up(slice.points, points_per_warp), launch.format.fixed_shape ? 2048U : 1U);
