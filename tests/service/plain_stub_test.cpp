@@ -221,8 +221,9 @@ TEST(SlowReaders, AreNoLongerReadAndCountAgainstMemoryUntilTheyGo) {
 TEST(SlowReaders, TakeOnlyTheirShare) {
   const TestServer server({.metrics = "127.0.0.1:0", .limits = {.memory_bytes = 18 << 20}});
   const SlowReader reader(server.tcp);
+  // Of the stream's eight, two results fit its share, or one while the others' points are queued.
   EXPECT_TRUE(eventually(
-      [&] { return server.metric("pillarize_requests_total{status=\"UNAVAILABLE\"}") == 6; }));
+      [&] { return server.metric("pillarize_requests_total{status=\"UNAVAILABLE\"}") >= 6; }));
   EXPECT_LE(server.load().admitted_bytes, (18U << 20U) / 4);
   const Scan scan(10'000);
   EXPECT_TRUE(scan.gives(Client(server.tcp, kitti, {.compact = false})(scan.frame())));
