@@ -9,7 +9,6 @@ namespace pillarize::cuda {
 
 /// The point's number among those of its frame that are in use.
 __device__ __forceinline__ std::uint32_t live_number(const FrameView& frame, std::uint32_t point) {
-  if (!frame.launch.has_live_points) return point;
   std::uint32_t number = point;
 #pragma unroll 1
   for (const Source* source = frame.first_source(frame.launch.tables);
@@ -19,43 +18,73 @@ __device__ __forceinline__ std::uint32_t live_number(const FrameView& frame, std
   return number;
 }
 
-/// A warp takes each overfull pillar of the bucket, and keeps its cheapest candidates in order.
+/// Keeps the cheapest of an overfull pillar's `total` candidates, in order, from `next` on. The
+/// threads of a warp call it, or with `whole_block` those of the block.
+template <bool whole_block>
+__device__ __forceinline__ void keep_cheapest(const Launch& launch, const std::uint32_t* candidates,
+                                              std::uint32_t total, std::uint32_t* next) {
+  const std::uint32_t wanted = launch.format.max_points, seed = launch.format.seed;
+  const std::uint32_t thread = whole_block ? threadIdx.x : lane(),
+                      threads = whole_block ? blockDim.x : 32;
+  const auto scan = [](std::uint32_t value) {
+    if (!whole_block) return Sums{warp_scan(value) - value, warp_sum(value)};
+    __syncthreads();
+    return block_scan(value);
+  };
+  const auto is_within = [&, skips = launch.has_live_points](std::uint32_t i, std::uint32_t limit) {
+    const std::uint32_t point = candidates[i] % (1U << point_bits);
+    return point_cost(skips ? live_number(FrameView{launch}, point) : point, seed) <= limit;
+  };
+
+  // No two costs are the same, so some limit lets exactly `wanted` through. They are spread evenly,
+  // so it is seldom more than twice the first guess.
+  std::uint32_t low = 0, high = ~0U, limit = ~0U / total * wanted;
+  for (;; limit = low + min((high - low) / 2, limit)) {
+    std::uint32_t count = 0;
+#pragma unroll 4
+    for (std::uint32_t i = thread; i < total; i += threads) count += is_within(i, limit);
+    count = scan(count).total;
+    if (count == wanted) break;
+    if (count < wanted) {
+      low = limit + 1;
+    } else {
+      high = limit - 1;
+    }
+  }
+  for (std::uint32_t i = thread; i - thread < total; i += threads) {
+    const bool is_kept = i < total && is_within(i, limit);
+    const Sums kept = scan(is_kept);
+    if (is_kept) next[kept.before] = candidates[i];
+    next += kept.total;
+  }
+}
+
+/// A warp takes each overfull pillar of the bucket, and the whole block each that has thousands.
 inline __device__ __noinline__ void choose_points(const Launch& launch, Bucket bucket) {
-  const FrameView frame{launch};
-  const std::uint32_t wanted = launch.format.max_points;
-  for (std::uint32_t p = warp(); p < bucket.pillars; p += blockDim.x / 32) {
-    const std::uint32_t pillar = bucket.base + p;
+  for (std::uint32_t first = 0; first < bucket.pillars; first += 32) {
+    // Every warp looks at the same 32 pillars.
+    const std::uint32_t p = min(first + lane(), bucket.pillars - 1), pillar = bucket.base + p;
     const std::uint32_t start = launch.pillars[pillar].start;
     const std::uint32_t end =
         p + 1 < bucket.pillars ? launch.pillars[pillar + 1].start : bucket.kept;
-    const std::uint32_t total = end - start == wanted ? launch.totals[pillar] : 0;
-    if (total <= wanted) continue;
-    std::uint32_t* next = launch.order + bucket.base + start;
-    const std::uint32_t* candidates = launch.order + launch.points + bucket.base + *next;
-    const auto is_within = [&](std::uint32_t i, std::uint32_t limit) {
-      return i < total && point_cost(live_number(frame, candidates[i] % (1U << point_bits)),
-                                     launch.format.seed) <= limit;
-    };
-
-    // No two costs are the same, so some limit lets exactly `wanted` through.
-    std::uint32_t low = 0, high = ~0U, limit = ~0U / total * wanted;
-    for (;; limit = low + (high - low) / 2) {
-      std::uint32_t count = 0;
-      for (std::uint32_t i = lane(); i < total; i += 32) count += is_within(i, limit);
-      count = warp_sum(count);
-      if (count == wanted) break;
-      if (count < wanted) {
-        low = limit + 1;
-      } else {
-        high = limit - 1;
+    const bool is_full = p == first + lane() && end - start == launch.format.max_points;
+    const std::uint32_t total = is_full ? launch.totals[pillar] : 0;
+    const bool is_overfull = total > launch.format.max_points;
+    const std::uint32_t aside = is_overfull ? launch.order[bucket.base + start] : 0;
+    __syncthreads();
+    for (std::uint32_t left = __ballot_sync(all_lanes, is_overfull); left != 0; left &= left - 1) {
+      const auto theirs = [&](std::uint32_t value) {
+        return __shfl_sync(all_lanes, value, lowest_bit(left));
+      };
+      std::uint32_t* const kept = launch.order + bucket.base + theirs(start);
+      const std::uint32_t* const candidates =
+          launch.order + launch.points + bucket.base + theirs(aside);
+      const std::uint32_t count = theirs(total);
+      if (count > 1024) {
+        keep_cheapest<true>(launch, candidates, count, kept);
+      } else if (__popc(left) % (blockDim.x / 32) == warp()) {
+        keep_cheapest<false>(launch, candidates, count, kept);
       }
-    }
-    __syncwarp();
-    for (std::uint32_t i = lane(); i - lane() < total; i += 32) {
-      const bool is_kept = is_within(i, limit);
-      const std::uint32_t kept = __ballot_sync(all_lanes, is_kept);
-      if (is_kept) next[__popc(kept & lanes_below())] = candidates[i];
-      next += __popc(kept);
     }
   }
 }
