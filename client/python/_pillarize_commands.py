@@ -8,9 +8,12 @@ _PACKAGE = os.path.join(os.path.dirname(__file__), "pillarize")
 
 
 def _become(program: str) -> None:
+    path = os.path.join(_PACKAGE, "bin", program)
+    if not os.path.exists(path):
+        sys.exit(f"{program} was left out of this build of the package")
     # Python ignores this signal, and the program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execv(os.path.join(_PACKAGE, "bin", program), [program, *sys.argv[1:]])
+    os.execv(path, [program, *sys.argv[1:]])
 
 
 def command() -> None:
