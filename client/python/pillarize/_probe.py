@@ -59,7 +59,8 @@ def require_reproduced(encoder: Encoder, spec: Spec) -> None:
         + (
             f"The layout {fitting[0]!r} does"
             if fitting
-            else "Check the layout, range, voxel_size, capped and clip_z, or load the training config"
+            else "Check the layout, range, voxel_size, capped and clip_z, or load the "
+            "training config"
         )
     )
 
