@@ -90,7 +90,7 @@ class Pool::State {
   }
 
  private:
-  static constexpr std::size_t most_idle_blocks = 1024;
+  static constexpr std::size_t max_idle_blocks = 1024;
 
   Piece allocate(std::size_t bytes) {
     std::byte* memory =
@@ -101,7 +101,7 @@ class Pool::State {
 
   /// Frees the blocks that have been idle longest.
   void trim(std::size_t bytes, std::size_t blocks) {
-    while ((idle_bytes_ > bytes && idle_.size() > blocks) || idle_.size() > most_idle_blocks) {
+    while ((idle_bytes_ > bytes && idle_.size() > blocks) || idle_.size() > max_idle_blocks) {
       const Piece piece = idle_.back();
       idle_.pop_back();
       idle_bytes_ -= piece.bytes;

@@ -21,7 +21,7 @@ class PerStream {
     if (found != items_.end()) {
       items_.splice(items_.begin(), items_, found);
     } else {
-      if (items_.size() == most_streams) items_.pop_back();
+      if (items_.size() == max_streams) items_.pop_back();
       items_.emplace_front(std::piecewise_construct, std::tuple(stream_id), std::tie(arguments...));
     }
     return items_.front().second;
@@ -31,7 +31,7 @@ class PerStream {
 
  private:
   /// PyTorch hands out its streams from a ring of 32, beside the default one.
-  static constexpr std::size_t most_streams = 40;
+  static constexpr std::size_t max_streams = 40;
 
   std::list<Item> items_;
 };

@@ -8,8 +8,9 @@ get_source_file_property(targets ${kernels}/cpu/vector.cpp TARGET_DIRECTORY pill
   COMPILE_DEFINITIONS)
 set_source_files_properties(instruction_sets_test.cpp PROPERTIES COMPILE_DEFINITIONS "${targets}")
 
+# It needs the private headers, so it lives in kernels/tests.
 # Minutes on a CPU, so it is built but left for `scripts/test --slow`.
-add_executable(every_float_test every_float_test.cpp)
+add_executable(every_float_test ${kernels}/tests/every_float_test.cpp)
 pillarize_target(every_float_test)
 target_include_directories(every_float_test PRIVATE ${kernels})
 target_link_libraries(every_float_test PRIVATE pillarize_test_support GTest::gtest_main)
@@ -21,7 +22,7 @@ if(NOT PILLARIZE_CUDA)
 endif()
 target_sources(kernels_test PRIVATE gpu_limits_test.cpp streams_test.cpp)
 target_include_directories(kernels_test PRIVATE ${PROJECT_SOURCE_DIR}/examples/cpp)
-target_sources(every_float_test PRIVATE every_float.cu)
+target_sources(every_float_test PRIVATE ${kernels}/tests/every_float.cu)
 
 # The kernel's PTX: as we build it, the same under a user's fast-math, and with fast-math alone.
 foreach(variant strict overruled fast)
