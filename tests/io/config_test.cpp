@@ -32,10 +32,12 @@ TEST(SpecFile, ComesBackToTheSameBits) {
 TEST(SpecFile, TakesEachWayOfWritingAValue) {
   const Spec expected{
       .voxel_size = {{0.5, 0.5, 4}}, .point_map = true, .scale = {{{"intensity", 0.25}}}};
+  const char* const from_windows =
+      "\xef\xbb\xbf# mine\r\n---\r\nvoxel_size:\r\n- .5\r\n- 5e-1\r\n- '4'\r\npoint_map: "
+      "Yes\r\nscale:\r\n  intensity: 1/4\r\n";
   for (const char* yaml : {
            "voxel_size: [0.5, 0.5, 4]\npoint_map: true\nscale: {intensity: 0.25}",
-           "\xef\xbb\xbf# mine\r\n---\r\nvoxel_size:\r\n- .5\r\n- 5e-1\r\n- '4'\r\npoint_map: "
-           "Yes\r\nscale:\r\n  intensity: 1/4\r\n",
+           from_windows,
            "# mine\rvoxel_size: [0.5, 0.5, 4]\rpoint_map: true\rscale: {intensity: 0.25}\r",
            "voxel_size: 0.5, 0.5, 4.\npoint_map: on\nscale: intensity=1/4\n",
            R"({"voxel_size": [0.5, 0.5, 4.0], "point_map": true, "scale": {"intensity": 0.25}})",
