@@ -141,7 +141,9 @@ Process::Process(std::vector<std::string> command, std::vector<std::string> envi
 Process::~Process() {
   if (pid_ != 0) {
     signal(SIGKILL);
-    wait();
+    const int status = wait();
+    EXPECT_TRUE(status >= 0 || status == -SIGKILL)
+        << "the process died of signal " << -status << ": " << errors();
   }
   EXPECT_THAT(errors(), testing::Not(HasSubstr("Sanitizer")));
 }
