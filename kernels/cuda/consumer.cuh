@@ -33,8 +33,11 @@ __device__ __forceinline__ void store_value(bool half, std::byte* array, Index i
 
 /// Takes a warp through its share of a bucket's pillars, and writes their indices. Each lane holds
 /// a pillar, and those of the lanes from first() to end() are *in hand*: their points fit a window
-/// of shared memory. A pillar with more points is in hand alone, window by window. The whole warp
-/// makes every call. `known` is the number of fields, or 0 for any format.
+/// of shared memory. A pillar with more points is in hand alone, window by window, but the
+/// points of a large one are left to the warps of the last blocks, which take a piece at a time.
+/// The whole warp makes every call. `known` is the number of fields, or 0 for any format. Without
+/// `pieces`, no pillar is large.
+template <std::uint32_t known, bool pieces>
 class PillarReader {
  public:
   __device__ __forceinline__ explicit PillarReader(const Launch& launch)
@@ -47,12 +50,15 @@ class PillarReader {
       launch_row_ = progress_before(launch).rows;
       first_row_ = launch_row_ + rows_before(launch, frame_.index);
     }
+    if (takes_pieces())
+      piece_ =
+          (blockIdx.x - launch.pillar_blocks) % launch.piece_blocks * (blockDim.x / 32) + warp();
   }
 
   /// Gives each warp of the bucket as many pillars.
-  __device__ __forceinline__ void share_by_pillars() {
+  __device__ __forceinline__ void share_by_pillars(std::uint32_t block_warps) {
     const std::uint32_t each = (bucket_.pillars >> launch_.share_bits) + 1;
-    held_ = ((blockIdx.x >> launch_.bucket_bits) * emit_warps + warp()) * each;
+    held_ = ((blockIdx.x >> launch_.bucket_bits) * block_warps + warp()) * each;
     last_ = min(held_ + each, bucket_.pillars);
   }
 
@@ -75,11 +81,10 @@ class PillarReader {
   }
 
   /// Takes the next pillars in hand, leaving room for `extra` more points of each, and loads their
-  /// first window unless they have fewer points than `least_loaded`. False at the end.
-  template <std::uint32_t known>
-  __device__ __forceinline__ bool next(std::uint32_t extra = 0, std::uint32_t least_loaded = 0) {
+  /// first window if it `loads`. False at the end.
+  __device__ __forceinline__ bool next(std::uint32_t extra, bool loads) {
     if (end_ == 32) held_ += 32, end_ = 0;
-    if (held_ + end_ >= last_) return false;
+    if (held_ + end_ >= last_ && !take_piece()) return false;
     const std::uint32_t index = held_ + lane();
     if (end_ == 0) {
       const Pillar* const ours = launch_.pillars + (bucket_.base + min(index, last_ - 1));
@@ -96,18 +101,28 @@ class PillarReader {
     end_ = __popc(__ballot_sync(all_lanes, fits));
     points_ = __shfl_sync(all_lanes, stop_, end_ - 1) - start_;
     window_start_ = ~0U;
-    if (points_ >= least_loaded) load_window<known>(0);
+    if (loads && first_point() < end_point()) load_window(first_point());
     if (first_ == 0) write_indices(marks.number());
     return true;
   }
 
  private:
+  __device__ __forceinline__ bool take_piece() {
+    if (!takes_pieces() || piece_ >= frame_.state().pieces) return false;
+    const Piece piece = frame_.pieces()[piece_];
+    piece_ += launch_.piece_blocks * (blockDim.x / 32);
+    bucket_ = frame_.bucket(piece.bucket);
+    held_ = piece.index, last_ = piece.index + 1, end_ = 0, first_point_ = piece.first;
+    return true;
+  }
+
   __device__ __forceinline__ void write_indices(std::uint32_t number) {
     const Format& format = launch_.format;
     const bool exists = held_ + lane() < last_, survives = number < format.max_pillars;
     row_ = exists && survives && first_row_ + number < launch_.row_limit
                ? static_cast<std::int32_t>(first_row_ + number)
                : -1;
+    if (takes_pieces()) return;
     if (exists && !survives && launch_.stats != nullptr) {
       lost_ +=
           count() == format.max_points ? launch_.totals[bucket_.base + held_ + lane()] : count();
@@ -123,29 +138,34 @@ class PillarReader {
 
  public:
   /// Brings the window that starts at this point into shared memory, unless it is there.
-  template <std::uint32_t known>
   __device__ __forceinline__ void load_window(std::uint32_t start) {
     if (start == window_start_) return;
     window_start_ = start;
     __syncwarp();
-    gather<known>();
+    gather();
     __syncwarp();
   }
 
   /// The means of the lane's pillar, for `wanted` fields from `first` on.
-  template <std::uint32_t known, std::uint32_t wanted>
+  template <std::uint32_t wanted>
   __device__ __forceinline__ void find_means(std::uint32_t first, float (&means)[wanted]) {
     const std::uint32_t fields = known != 0 ? known : launch_.format.fields;
+    if (is_large()) {
+#pragma unroll
+      for (std::uint32_t f = 0; f < wanted; ++f)
+        means[f] = first + f < fields ? large().values()[first + f] : 0;
+      return;
+    }
 #pragma unroll
     for (float& sum : means) sum = 0;
 #pragma unroll 1
     for (std::uint32_t start = 0; start < points_; start += launch_.space.window) {
-      load_window<known>(start);
+      load_window(start);
       const float* point = values() + start_in_window() * fields + first;
 #pragma unroll 4
       for (std::uint32_t left = count_in_window(); left > 0; --left, point += fields) {
         float loaded[known != 0 ? known : wanted];
-        read<known>(point, fields - first, loaded);
+        read(point, fields - first, loaded);
 #pragma unroll
         for (std::uint32_t f = 0; f < wanted; ++f) means[f] += loaded[f];
       }
@@ -155,14 +175,12 @@ class PillarReader {
   }
 
   /// What write_channels() needs first.
-  template <std::uint32_t known>
   __device__ __forceinline__ void find_xyz_means() {
-    if (launch_.format.needs_mean) find_means<known>(0, mean_);
+    if (launch_.format.needs_mean) find_means(0, mean_);
   }
 
   /// Writes the channels of the window's points to shared memory, `pitch` bytes apart. Those of the
   /// lane's pillar start `offset` bytes after where they would be if no pillar left a gap.
-  template <std::uint32_t known>
   __device__ __forceinline__ void write_channels(bool half, std::uint32_t offset,
                                                  std::uint32_t pitch) const {
     const Format& format = launch_.format;
@@ -177,7 +195,7 @@ class PillarReader {
       if (i >= window_points()) continue;
       if constexpr (known != 0) {
         float planes[known + derived_planes];
-        read<known>(values() + i * known, known, planes);
+        read(values() + i * known, known, planes);
         derive({planes[0], planes[1], planes[2]}, mean, centre, false, planes + known, 1);
         store_planes<known + first_distance_plane>(half, planes, slot);
       } else {
@@ -208,13 +226,26 @@ class PillarReader {
     if (launch_.stats != nullptr &&
         (found > format.max_pillars ? report_losses(launch_, lost_, lost_kept_) : is_last_warp))
       write_stats(launch_);
-    if (blockIdx.x >= launch_.pillar_blocks) complete_point_map(launch_, first_row_);
+    if (format.point_map && blockIdx.x >= launch_.pillar_blocks)
+      complete_point_map(launch_, first_row_);
     if (format.fixed_shape) fill_unused_rows(launch_, used, end);
   }
 
   __device__ __forceinline__ std::uint32_t first() const { return first_; }
   __device__ __forceinline__ std::uint32_t end() const { return end_; }
   __device__ __forceinline__ std::uint32_t points() const { return points_; }
+  __device__ __forceinline__ bool is_large() const { return pieces && points_ > piece_points; }
+  __device__ __forceinline__ LargePillar& large() const {
+    return large_pillar(launch_, bucket_.base + start_);
+  }
+  __device__ __forceinline__ bool takes_pieces() const {
+    return pieces && both(launch_.piece_blocks != 0, blockIdx.x >= launch_.pillar_blocks);
+  }
+  /// Those of the points in hand that are this warp's to consume.
+  __device__ __forceinline__ std::uint32_t first_point() const { return pieces ? first_point_ : 0; }
+  __device__ __forceinline__ std::uint32_t end_point() const {
+    return takes_pieces() ? min(first_point_ + piece_points, points_) : is_large() ? 0 : points_;
+  }
   __device__ __forceinline__ std::uint32_t window_points() const {
     return min(points_ - window_start_, launch_.space.window);
   }
@@ -241,7 +272,7 @@ class PillarReader {
   }
 
   /// Fills the start of `to` from a point that has `left` more fields.
-  template <std::uint32_t known, std::size_t count>
+  template <std::size_t count>
   static __device__ __forceinline__ void read(const float* point, std::uint32_t left,
                                               float (&to)[count]) {
     if constexpr (known == 4) {
@@ -277,7 +308,6 @@ class PillarReader {
     }
   }
 
-  template <std::uint32_t known>
   __device__ __forceinline__ void gather() const {
     const PlainPoints& plain = frame_.slice().plain;
     const std::uint32_t fields = known != 0 ? known : launch_.format.fields;
@@ -337,6 +367,8 @@ class PillarReader {
   /// The lanes whose pillars are in hand, and their points in `order`.
   std::uint32_t first_ = 0, end_ = 0, start_ = 0, points_ = 0;
   std::uint32_t window_start_ = 0;
+  /// The next piece to take, and where the one in hand starts.
+  std::uint32_t piece_ = 0, first_point_ = 0;
 
   // Of the lane's pillar.
   Pillar pillar_{};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <span>
 #include <utility>
 
 #include "pillarize/memory.hpp"
@@ -37,22 +38,30 @@ std::uint32_t padded_inputs(std::uint32_t inputs) {
 
 }  // namespace
 
+std::uint32_t averaged_fields(const Format& format) {
+  return format.rows == Rows::mean ? format.fields : format.needs_mean ? 3 : 0;
+}
+
 Consumer emitter_for(const Format& format) {
   constexpr std::uint32_t budget = 11 << 10;
   const std::uint32_t row_bytes =
       format.rows == Rows::packed ? format.slot_bytes : format.row_bytes;
-  Consumer consumer{.word_bytes = row_bytes % 16 == 0 ? 16U : row_bytes % 4 == 0 ? 4U : 2U};
+  Consumer consumer{.word_bytes = row_bytes % 16 == 0  ? 16U
+                                  : row_bytes % 4 == 0 ? 4U
+                                                       : 2U,
+                    .piece_passes = format.rows == Rows::slots || format.rows == Rows::packed};
   WarpSpace& space = consumer.space = {32, limits::points_per_frame};
   const bool as_gathered =
       !format.decorated && !format.half && format.slot_bytes % consumer.word_bytes == 0;
-  for (std::uint32_t window = 128; format.rows != Rows::none; window /= 2) {
+  for (std::uint32_t window = piece_points; format.rows != Rows::none; window /= 2) {
     space = reader_space(format, 32, window);
     if (format.rows != Rows::mean && !as_gathered)
       space.slots = take(space, window * format.slot_bytes + 16 * 33);
     if (space.bytes <= budget || window == 8) break;
   }
-  consumer.kernel = {emit_kernel(format.rows == Rows::none ? 0 : known_fields(format)),
-                     32 * emit_warps, emit_warps * space.bytes};
+  consumer.kernel = {
+      emit_kernel(format.rows == Rows::none ? 0 : known_fields(format), can_be_large(format)),
+      32 * emit_warps, emit_warps * space.bytes};
   return consumer;
 }
 
@@ -60,7 +69,8 @@ Consumer encoder_for(const Format& format, const Encoder& encoder, DeviceEncoder
   Consumer consumer{};
   WarpSpace& space = consumer.space;
   on_device.count = encoder.layers().size();
-  for (std::uint32_t window = on_device.count == 1 ? 128 : 64;; window /= 2) {
+  for (std::uint32_t window = on_device.count == 1 ? piece_points : piece_points / 2;;
+       window /= 2) {
     space = reader_space(format, std::max(window / 4, 4U), window);
     space.slots = take(space, 4 * padded_inputs(encoder.channels()) * (window + 1));
     for (std::uint32_t l = 0; l < on_device.count; ++l) {
@@ -78,9 +88,15 @@ Consumer encoder_for(const Format& format, const Encoder& encoder, DeviceEncoder
     // Even the widest encoder then stays under the 64 KiB of Turing.
     if (space.bytes <= 32 << 10 || window == 8) break;
   }
+  consumer.piece_passes = on_device.count;
+  for (DeviceLayer& layer : std::span(on_device.layers, on_device.count)) {
+    layer.large_maxima = averaged_fields(format) + consumer.large_maxima;
+    consumer.large_maxima += layer.width;
+  }
   const bool deep = std::ranges::any_of(on_device.layers,
                                         [](const DeviceLayer& layer) { return layer.inputs > 16; });
-  consumer.kernel = {encode_kernel(known_fields(format), deep), 32, space.bytes};
+  consumer.kernel = {encode_kernel(known_fields(format), deep, can_be_large(format)), 32,
+                     space.bytes};
   return consumer;
 }
 

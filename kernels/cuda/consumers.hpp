@@ -14,7 +14,16 @@ struct Consumer {
   Kernel kernel;
   WarpSpace space;
   std::uint32_t word_bytes;
+  /// How many times it takes each piece of a large pillar.
+  std::uint32_t piece_passes;
+  /// What it keeps for a large pillar beside the means.
+  std::uint32_t large_maxima;
 };
+
+inline bool can_be_large(const Format& format) { return format.max_points > piece_points; }
+
+/// The leading fields of a point whose means the format needs.
+std::uint32_t averaged_fields(const Format& format);
 
 /// The kernel that writes `voxels`, or only the indices if the format has no rows.
 Consumer emitter_for(const Format& format);

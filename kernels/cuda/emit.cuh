@@ -9,10 +9,9 @@ namespace pillarize::cuda {
 
 /// The lane's pillar has `bytes` at `from` in shared memory. They go to `to`, followed by zeros up
 /// to `length` bytes, which is 0 for a pillar that is not written.
-template <typename Word, std::uint32_t team>
-__device__ __forceinline__ void write_rows(const PillarReader& reader, std::byte* to,
-                                           std::uint32_t from, std::uint32_t bytes,
-                                           std::uint32_t length) {
+template <typename Word, std::uint32_t team, typename Pillars>
+__device__ __forceinline__ void write_rows(const Pillars& reader, std::byte* to, std::uint32_t from,
+                                           std::uint32_t bytes, std::uint32_t length) {
   constexpr std::int32_t step = team * sizeof(Word), batch = 5;
   const std::uint32_t ours = lane() % team * sizeof(Word);
 #pragma unroll 1
@@ -40,15 +39,17 @@ __device__ __forceinline__ void write_rows(const PillarReader& reader, std::byte
   }
 }
 
-template <std::uint32_t known>
-__device__ __forceinline__ void emit_slots(const Launch& launch, PillarReader& reader) {
+template <std::uint32_t known, bool pieces>
+__device__ __forceinline__ void emit_slots(const Launch& launch,
+                                           PillarReader<known, pieces>& reader) {
   const Format& format = launch.format;
   const std::uint32_t word = launch.word_bytes;
-  reader.find_xyz_means<known>();
+  reader.find_xyz_means();
   const std::int32_t row = reader.row();
 #pragma unroll 1
-  for (std::uint32_t start = 0; start < reader.points(); start += launch.space.window) {
-    reader.load_window<known>(start);
+  for (std::uint32_t start = reader.first_point(); start < reader.end_point();
+       start += launch.space.window) {
+    reader.load_window(start);
     const std::uint32_t bytes = reader.count_in_window() * format.slot_bytes;
     std::uint32_t from = reader.start_in_window() * format.slot_bytes;
     // Otherwise the fields are the slots already.
@@ -58,7 +59,7 @@ __device__ __forceinline__ void emit_slots(const Launch& launch, PillarReader& r
       if (bytes != 0)
         *reinterpret_cast<uint4*>(reader.slots() + aligned + ((bytes - 1) & ~15U)) = {};
       __syncwarp();
-      reader.write_channels<known>(format.half, aligned - from, format.slot_bytes);
+      reader.write_channels(format.half, aligned - from, format.slot_bytes);
       from = aligned;
     }
 
@@ -85,15 +86,16 @@ __device__ __forceinline__ void emit_slots(const Launch& launch, PillarReader& r
   }
 }
 
-template <std::uint32_t known>
-__device__ __forceinline__ void emit_means(const Launch& launch, PillarReader& reader) {
+template <std::uint32_t known, bool pieces>
+__device__ __forceinline__ void emit_means(const Launch& launch,
+                                           PillarReader<known, pieces>& reader) {
   constexpr std::uint32_t each = known != 0 ? known : 4;
   const Format& format = launch.format;
   const std::int64_t row = reader.row();
 #pragma unroll 1
   for (std::uint32_t first = 0; first < (known != 0 ? known : format.fields); first += each) {
     float means[each];
-    reader.find_means<known>(first, means);
+    reader.find_means(first, means);
     if (row < 0 || !reader.is_in_hand()) continue;
 #pragma unroll
     for (std::uint32_t f = 0; f < each; ++f) {
@@ -103,15 +105,15 @@ __device__ __forceinline__ void emit_means(const Launch& launch, PillarReader& r
   }
 }
 
-template <std::uint32_t known>
+template <std::uint32_t known, bool pieces>
 __device__ __forceinline__ void emit_pillars(const Launch& launch) {
-  PillarReader reader(launch);
-  reader.share_by_pillars();
-  while (reader.next<known>(0, launch.format.rows == Rows::none ? ~0U : 0)) {
+  PillarReader<known, pieces> reader(launch);
+  reader.share_by_pillars(emit_warps);
+  while (reader.next(0, launch.format.rows != Rows::none)) {
     if (launch.format.rows == Rows::mean) {
-      emit_means<known>(launch, reader);
+      emit_means(launch, reader);
     } else if (launch.format.rows != Rows::none) {
-      emit_slots<known>(launch, reader);
+      emit_slots(launch, reader);
     }
   }
   reader.finish();

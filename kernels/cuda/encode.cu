@@ -3,7 +3,8 @@
 // The consumer that runs the encoder: rule 9 of the contract. A pillar's rows are its points, and
 // then a row of zeros if it has padding. Each lane holds the weights of one or two outputs in
 // registers, and the warp goes through the rows together, so a maximum needs no other lane. A
-// block is one warp, but for large pillars, whose windows its warps take in turn.
+// block is one warp. Each piece of a large pillar has a block for each layer, since a layer needs
+// the maxima of the one before over all the pieces.
 
 namespace pillarize::cuda {
 namespace {
@@ -48,9 +49,8 @@ __device__ __forceinline__ Floats<count> load_global(const Floats<count>* at) {
 /// Where the features of the lanes' pillars go.
 class FeatureWriter {
  public:
-  __device__ __forceinline__ FeatureWriter(const Launch& launch, const PillarReader& reader)
-      : launch_(launch), row_(reader.row()) {
-    const Cell cell = reader.cell();
+  __device__ __forceinline__ FeatureWriter(const Launch& launch, std::int32_t row, Cell cell)
+      : launch_(launch), row_(row) {
     const std::size_t in_frame = cell.y * launch.canvas_width + cell.x;
     const std::size_t frame_start =
         std::size_t{(launch.first_frame + blockIdx.y) * launch.canvas_cells} *
@@ -186,64 +186,84 @@ __device__ __forceinline__ void multiply(const Product& product, const FeatureWr
   __syncwarp();
 }
 
-template <std::uint32_t known, bool deep>
+template <std::uint32_t known, bool deep, bool pieces>
 class PillarEncoder {
  public:
   __device__ __forceinline__ PillarEncoder(const Launch& launch, const DeviceEncoder& encoder)
       : launch_(launch), encoder_(encoder), reader_(launch) {}
 
   __device__ __forceinline__ void run() {
-    reader_.share_by_rows();
-    const std::uint32_t window = launch_.space.window, ours = warp() * window;
-    while (reader_.template next<known>(launch_.format.capped, is_shared() ? ~0U : 0)) {
-      if (is_shared() != (reader_.points() > launch_.large_pillar)) continue;
-      const FeatureWriter writer(launch_, reader_);
+    // A large pillar would count among the rows, though it is no work for these warps.
+    pieces&& launch_.has_pieces ? reader_.share_by_pillars(1) : reader_.share_by_rows();
+    const bool is_piece = reader_.takes_pieces();
+    const std::uint32_t window = launch_.space.window;
+    const std::uint32_t first_layer =
+        is_piece ? (blockIdx.x - launch_.pillar_blocks) / launch_.piece_blocks : 0;
+    const std::uint32_t end_layer = is_piece ? first_layer + 1 : encoder_.count;
+    while (reader_.next(launch_.format.capped, true)) {
+      const FeatureWriter writer(launch_, reader_.row(), reader_.cell());
+      const std::uint32_t first = reader_.first_point();
       // Only a lone window still has the values of the layer before.
       const bool again = reader_.points() > window;
+      if (first_layer != 0) fetch_maxima(first_layer);
 #pragma unroll 1
-      for (std::uint32_t layer = 0; layer < encoder_.count; ++layer) {
+      for (std::uint32_t layer = first_layer; layer < end_layer; ++layer) {
 #pragma unroll 1
-        for (std::uint32_t start = ours; start < reader_.points();
-             start += blockDim.x / 32 * window) {
-          if (layer == 0 || again) prepare_rows(start, layer == 0 && start == ours);
+        for (std::uint32_t start = first; start < reader_.end_point(); start += window) {
+          if (layer == 0 || again) prepare_rows(start, layer == first_layer && start == first);
           // Step 2 l - 1 takes layer l's pooled inputs, and step 2 l its rows' own.
 #pragma unroll 1
           for (std::uint32_t step = again || layer == 0 ? 0 : 2 * layer - 1; step <= 2 * layer;
                ++step) {
-            if (step % 2 == 1 && (step + 1 < 2 * layer || start != ours)) continue;
-            multiply<deep>(product_for(step, start != ours || step < 2 * layer), writer);
+            if (step % 2 == 1 && (start != first || (step + 1 < 2 * layer && !is_piece))) continue;
+            multiply<deep>(product_for(step, start != first || step < 2 * layer), writer);
           }
         }
-        if (is_shared()) join_maxima(layer, writer);
       }
+      if (is_piece) add_maxima(first_layer, writer);
     }
     reader_.finish();
   }
 
  private:
-  __device__ __forceinline__ bool is_shared() const { return blockDim.x > 32; }
-  __device__ __forceinline__ std::uint32_t own(std::uint32_t offset) const {
-    return warp() * launch_.space.bytes + offset;
-  }
-
-  /// Gives each warp the maximum over all the windows of a large pillar.
-  __device__ __forceinline__ void join_maxima(std::uint32_t l, const FeatureWriter& writer) const {
-    const DeviceLayer& layer = encoder_.layers[l];
-    const std::uint32_t warps =
-        min(blockDim.x / 32, (reader_.points() - 1) / launch_.space.window + 1);
+  /// Waits until all the pieces have been through the layers before `end`, and takes their maxima.
+  /// Those layers' blocks come earlier in the grid, so they have all started.
+  __device__ __forceinline__ void fetch_maxima(std::uint32_t end) const {
+    LargePillar& large = reader_.large();
+    while (*static_cast<volatile std::uint32_t*>(&large.encoded) <
+           end * pieces_of(reader_.points())) {
+    }
+    __threadfence();
 #pragma unroll 1
-    for (std::uint32_t output = lane(); output < layer.width; output += 32) {
-      __syncthreads();
-      float best = 0;
+    for (std::uint32_t l = 0; l < end; ++l) {
+      const DeviceLayer& layer = encoder_.layers[l];
 #pragma unroll 1
-      for (std::uint32_t w = 0; w < warps; ++w)
-        best = fmaxf(best, dynamic_shared<float>(w * launch_.space.bytes + layer.pooled)[output]);
-      __syncthreads();
-      dynamic_shared<float>(own(layer.pooled))[output] = best;
-      if (l + 1 == encoder_.count && warp() == 0)
-        writer.write(reader_.first(), output, Floats<1>{best});
+      for (std::uint32_t output = lane(); output < layer.width; output += 32)
+        dynamic_shared<float>(layer.pooled)[output] =
+            __ldcg(large.values() + layer.large_maxima + output);
     }
     __syncwarp();
+  }
+
+  /// Joins the piece's maxima to those of its pillar. The last piece of all writes the features.
+  __device__ __forceinline__ void add_maxima(std::uint32_t l, const FeatureWriter& writer) const {
+    const DeviceLayer& layer = encoder_.layers[l];
+    LargePillar& large = reader_.large();
+    float* const maxima = large.values() + layer.large_maxima;
+    // Floats that are not negative have the order of their bits.
+#pragma unroll 1
+    for (std::uint32_t output = lane(); output < layer.width; output += 32) {
+      atomicMax(reinterpret_cast<std::uint32_t*>(maxima + output),
+                dynamic_shared<std::uint32_t>(layer.pooled)[output]);
+    }
+    __threadfence();
+    __syncwarp();
+    const std::uint32_t all = encoder_.count * pieces_of(reader_.points());
+    if (!__any_sync(all_lanes, lane() == 0 && atomicAdd(&large.encoded, 1) + 1 == all)) return;
+    __threadfence();
+#pragma unroll 1
+    for (std::uint32_t output = lane(); output < layer.width; output += 32)
+      writer.write(0, output, Floats<1>{__ldcg(maxima + output)});
   }
 
   __device__ __forceinline__ std::uint32_t zero_rows_before() const {
@@ -257,9 +277,9 @@ class PillarEncoder {
       *reinterpret_cast<uint4*>(reader_.slots() + at) = {};
     }
     __syncwarp();
-    if (first) reader_.template find_xyz_means<known>();
-    reader_.template load_window<known>(start);
-    reader_.template write_channels<known>(false, zero_rows_before() * pitch, pitch);
+    if (first) reader_.find_xyz_means();
+    reader_.load_window(start);
+    reader_.write_channels(false, zero_rows_before() * pitch, pitch);
   }
 
   __device__ __forceinline__ Product product_for(std::uint32_t step, bool resumes) const {
@@ -275,22 +295,22 @@ class PillarEncoder {
                     .end_lane = reader_.end()};
     if (step % 2 == 1) {
       product.first_weight += layer.inputs;
-      product.in = own(before.pooled);
-      product.out = own(layer.partial_sums);
+      product.in = before.pooled;
+      product.out = layer.partial_sums;
       // They are like the rows of one pillar.
       product.rows = (reader_.end() - reader_.first()) << 16U;
       product.end_lane = product.first_lane + 1;
       return product;
     }
     const bool padded = launch_.format.capped && reader_.count() < launch_.format.max_points;
-    product.in = own(l == 0 ? launch_.space.slots : before.values);
-    product.starts = l == 0 ? 0 : own(layer.partial_sums);
-    product.out = own(layer.values);
+    product.in = l == 0 ? launch_.space.slots : before.values;
+    product.starts = l == 0 ? 0 : layer.partial_sums;
+    product.out = layer.values;
     // No layer reads the last one's rows.
     product.is_last = l + 1 == encoder_.count;
     if (product.is_last) product.out_pitch = last_sums_pitch;
-    product.writes = product.is_last && !is_shared();
-    product.pooled = own(layer.pooled);
+    product.writes = product.is_last && !reader_.is_large();
+    product.pooled = layer.pooled;
     product.rows = (reader_.start_in_window() + zero_rows_before()) |
                    (reader_.count_in_window() + padded) << 16U;
     return product;
@@ -298,13 +318,13 @@ class PillarEncoder {
 
   const Launch& launch_;
   const DeviceEncoder& encoder_;
-  PillarReader reader_;
+  PillarReader<known, pieces> reader_;
 };
 
-template <std::uint32_t known, bool deep>
-__global__ void __launch_bounds__(32 * (deep ? max_encoder_warps : 16), 1)
+template <std::uint32_t known, bool deep, bool pieces>
+__global__ void __launch_bounds__(32, deep ? 12 : 16)
     encode(const __grid_constant__ Launch launch, const __grid_constant__ DeviceEncoder encoder) {
-  PillarEncoder<known, deep>(launch, encoder).run();
+  PillarEncoder<known, deep, pieces>(launch, encoder).run();
 }
 
 /// It runs beside the grouping, whose first kernel has already waited for all earlier work.
@@ -319,12 +339,15 @@ __global__ void clear_canvas(const __grid_constant__ Launch launch) {
 
 }  // namespace
 
-const void* encode_kernel(std::uint32_t known_fields, bool deep) {
-  if (known_fields == 4)
-    return reinterpret_cast<const void*>(deep ? encode<4, true> : encode<4, false>);
-  if (known_fields == 5)
-    return reinterpret_cast<const void*>(deep ? encode<5, true> : encode<5, false>);
-  return reinterpret_cast<const void*>(encode<0, true>);
+const void* encode_kernel(std::uint32_t known_fields, bool deep, bool pieces) {
+  const auto choose = [&]<std::uint32_t known>() {
+    return pieces ? encode<known, true, true>
+           : deep ? encode<known, true, false>
+                  : encode<known, false, false>;
+  };
+  return reinterpret_cast<const void*>(known_fields == 4   ? choose.operator()<4>()
+                                       : known_fields == 5 ? choose.operator()<5>()
+                                                           : encode<0, true, true>);
 }
 
 const void* clear_canvas_kernel() { return reinterpret_cast<const void*>(clear_canvas); }

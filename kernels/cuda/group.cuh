@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cuda/large_pillars.cuh"
 #include "cuda/match.cuh"
 #include "cuda/overflow.cuh"
 #include "cuda/split.cuh"
@@ -53,13 +54,30 @@ struct CellTable {
   std::uint32_t* occupied;
   std::uint32_t slots;
 
-  __device__ __forceinline__ std::uint32_t find(std::uint64_t key, std::uint32_t hash) const {
-    for (std::uint32_t slot = __umulhi(hash, slots);; slot = slot + 1 == slots ? 0 : slot + 1) {
-      const unsigned long long found = atomicCAS(keys + slot, 0, key + 1);
+  /// The key's slot. Unless it is `entered` already, it takes one, or gets `slots` after `tries`.
+  __device__ __forceinline__ std::uint32_t find(std::uint64_t key, std::uint32_t hash, bool entered,
+                                                std::uint32_t tries = ~0U) const {
+    std::uint32_t slot = __umulhi(hash, slots);
+#pragma unroll 1
+    for (std::uint32_t i = 0; tries == ~0U || i < tries;
+         ++i, slot = slot + 1 == slots ? 0 : slot + 1) {
+      const unsigned long long found = entered ? keys[slot] : atomicCAS(keys + slot, 0, key + 1);
       if (found == 0 || found == key + 1) return slot;
     }
+    return slots;
   }
 };
+
+/// The warp writes each lane's run, in one line from `order[at]` on. Its lane 0 would have `value`.
+inline __device__ __noinline__ void write_runs(std::uint32_t* order, std::uint32_t run,
+                                               std::uint32_t at, std::uint32_t value) {
+#pragma unroll 8
+  for (std::uint32_t from = 0; from < 32; ++from) {
+    const auto theirs = [&](std::uint32_t ours) { return __shfl_sync(all_lanes, ours, from); };
+    const std::uint32_t lanes = theirs(run), to = theirs(at), first = theirs(value);
+    if (lanes >> lane() & 1) order[to + __popc(lanes & lanes_below())] = first + lane();
+  }
+}
 
 template <typename Key, std::uint32_t threads>
 class BucketGrouper {
@@ -85,10 +103,10 @@ class BucketGrouper {
     }
     base_ = frame_.slice().first_point + sums_.base;
 
-    if (dense || runs_ <= shared_slots * 3 / 4) {
-      return group(
-          {space_.counts, space_.starts, space_.keys, space_.ranking.occupied, shared_slots});
-    }
+    const CellTable in_shared{space_.counts, space_.starts, space_.keys, space_.ranking.occupied,
+                              shared_slots};
+    if (dense || runs_ <= shared_slots * 3 / 4 || takes_all_cells(in_shared))
+      return group(in_shared);
     // Seeded hashing leaves a bucket a quarter of this many cells in the largest frame.
     const std::uint32_t slots = min(large_slots(runs_), 1U << (32 - count_bits));
     auto* keys = reinterpret_cast<unsigned long long*>(
@@ -112,7 +130,8 @@ class BucketGrouper {
     /// 0 if there is none.
     std::uint32_t lanes;
     std::uint32_t tile_start;
-    std::uint32_t slot;
+    /// Its slot in a dense table, or else its key.
+    Key cell;
   };
 
   template <typename T, std::size_t count>
@@ -122,9 +141,25 @@ class BucketGrouper {
       reinterpret_cast<uint4*>(array)[i + threadIdx.x] = {};
   }
 
+  /// Enters every key, unless the table gets crowded. Many runs may be of few cells.
+  __device__ __forceinline__ bool takes_all_cells(const CellTable& table) {
+    bool is_crowded = false;
+    for_each_round([&](std::uint32_t*, std::uint32_t count) {
+#pragma unroll 1
+      for (std::uint32_t i = threadIdx.x; i - lane() < count; i += threads) {
+        if (__any_sync(all_lanes, is_crowded)) break;
+        const Key key = fetch(i, find_chunk(i), i < count).cell;
+        // Atomics on one address take turns.
+        if ((__shfl_up_sync(all_lanes, key, 1) != key || lane() == 0) && i < count)
+          is_crowded = table.find(key, hash(key), false, 24) == table.slots;
+      }
+    });
+    return entered_ = __syncthreads_count(is_crowded) == 0;
+  }
+
   __device__ __forceinline__ void group(const CellTable& table) {
     const bool one_round = chunks() <= threads && runs_ <= Space::round;
-    for_each_round(false, [&](std::uint32_t* spill, std::uint32_t count) {
+    for_each_round([&](std::uint32_t* spill, std::uint32_t count) {
 #pragma unroll 1
       for (std::uint32_t i = threadIdx.x; i - lane() < count; i += threads)
         rank_in_warp(table, i, i < count);
@@ -147,12 +182,13 @@ class BucketGrouper {
     if (!one_round) __syncthreads();
     list_pillars(table);
     __syncthreads();
-    for_each_round(true, [&](const std::uint32_t* spill, std::uint32_t count) {
+    for_each_round([&](const std::uint32_t* spill, std::uint32_t count) {
 #pragma unroll 1
       for (std::uint32_t i = threadIdx.x; i - lane() < count; i += threads) {
         const std::uint32_t chunk = one_round ? space_.notes[i] >> 16U : find_chunk(i);
         const std::uint32_t rank = one_round ? rank_of(i) : i < count ? spill[i] : 0;
-        place(table, fetch(table, i, chunk, i < count), rank);
+        const HeldRun run = fetch(i, chunk, i < count);
+        place(table, run, slot_of(table, run, true), rank);
       }
     });
     __syncthreads();
@@ -161,11 +197,11 @@ class BucketGrouper {
 
   /// Calls `work` with a place for each round's ranks, and the number of its runs.
   template <typename Work>
-  __device__ __forceinline__ void for_each_round(bool again, Work work) {
+  __device__ __forceinline__ void for_each_round(Work work) {
     std::uint32_t* spill = launch_.large_ranks + base_;
 #pragma unroll 1
     for (std::uint32_t chunk = 0; chunk < chunks(); chunk += threads) {
-      if (chunks() > threads && (again || chunk != 0)) take_chunks(chunk, false);
+      if (chunks() > threads && chunk != first_chunk_) take_chunks(chunk, false);
 #pragma unroll 1
       for (first_run_ = 0; first_run_ < runs_in_hand_; first_run_ += Space::round) {
         work(spill + first_run_, min(runs_in_hand_ - first_run_, Space::round));
@@ -204,8 +240,8 @@ class BucketGrouper {
     return (at - offsetof(Space, runs_before)) / 4;
   }
 
-  __device__ __forceinline__ HeldRun fetch(const CellTable& table, std::uint32_t i,
-                                           std::uint32_t chunk, bool exists) const {
+  __device__ __forceinline__ HeldRun fetch(std::uint32_t i, std::uint32_t chunk,
+                                           bool exists) const {
     Run<Key> run{};
     if (exists)
       run = reinterpret_cast<const Run<Key>*>(launch_.runs)[space_.runs_at[chunk] + first_run_ + i];
@@ -213,28 +249,36 @@ class BucketGrouper {
     memcpy(&key, run.key, sizeof key);
     const std::uint32_t tile_start =
         ((first_chunk_ + chunk) << launch_.chunk_bits) + key % (1U << tile_bits) * 32;
-    key >>= tile_bits;
-    if (!dense && exists) key = table.find(key, hash_of(launch_, key) << launch_.bucket_bits);
-    return {run.lanes, tile_start, static_cast<std::uint32_t>(key)};
+    return {run.lanes, tile_start, key >> tile_bits};
+  }
+
+  __device__ __forceinline__ std::uint32_t hash(Key key) const {
+    return hash_of(launch_, key) << launch_.bucket_bits;
+  }
+
+  __device__ __forceinline__ std::uint32_t slot_of(const CellTable& table, const HeldRun& run,
+                                                   bool entered) const {
+    return !dense && run.lanes != 0 ? table.find(run.cell, hash(run.cell), entered) : run.cell;
   }
 
   __device__ __forceinline__ void rank_in_warp(const CellTable& table, std::uint32_t i,
                                                bool exists) const {
     constexpr std::uint32_t words = shared_slots / (threads / 32);
     const std::uint32_t chunk = find_chunk(i);
-    const HeldRun run = fetch(table, i, chunk, exists);
+    const HeldRun run = fetch(i, chunk, exists);
+    const std::uint32_t slot = slot_of(table, run, entered_);
     const std::uint32_t peers =
-        match(exists, run.slot,
-              space_.ranking.masks[warp() * words + run.slot * 0x9E3779B1U / (~0U / words + 1)]);
+        match(exists, slot,
+              space_.ranking.masks[warp() * words + slot * 0x9E3779B1U / (~0U / words + 1)]);
     const std::uint32_t first = lowest_bit(peers);
     const std::uint32_t from_here = sum_from_here(peers, __popc(run.lanes));
     const std::uint32_t between = __shfl_sync(all_lanes, from_here, first) - from_here;
     // The others add nothing to a slot of their own, which is quicker than a branch.
-    space_.ranks[i] = first == lane() ? run.slot << count_bits | from_here : lane() << count_bits;
+    space_.ranks[i] = first == lane() ? slot << count_bits | from_here : lane() << count_bits;
     space_.notes[i] = chunk << 16U | (exists ? between << 5U | first : 0);
     if (first == lane() &&
-        atomicMax(table.starts + run.slot, ~(run.tile_start + lowest_bit(run.lanes))) == 0) {
-      table.occupied[atomicAdd(&sums_.cells, 1)] = run.slot;
+        atomicMax(table.starts + slot, ~(run.tile_start + lowest_bit(run.lanes))) == 0) {
+      table.occupied[atomicAdd(&sums_.cells, 1)] = slot;
     }
   }
 
@@ -296,9 +340,10 @@ class BucketGrouper {
         before =
             atomicAdd(&sums_.allocated, std::uint64_t{min(cells - (i - 31), 32U)} << 32U | through);
       before = __shfl_sync(all_lanes, before, 31);
-      if (i >= cells) continue;
       const std::uint32_t index = (before >> 32U) + lane();
       std::uint32_t start = static_cast<std::uint32_t>(before) + through - kept;
+      if (launch_.has_pieces) list_pieces(launch_, index, base_ + start, kept);
+      if (i >= cells) continue;
       launch_.pillars[base_ + index] = {
           dense ? dense_key(frame_, bucket_, slot) : table.keys[slot] - 1, ~table.starts[slot],
           start};
@@ -315,17 +360,16 @@ class BucketGrouper {
     }
   }
 
-  __device__ __forceinline__ void place(const CellTable& table, HeldRun run,
+  __device__ __forceinline__ void place(const CellTable& table, HeldRun run, std::uint32_t slot,
                                         std::uint32_t rank) const {
-    const std::uint32_t entry = table.starts[run.slot];
+    const std::uint32_t entry = table.starts[slot];
     std::uint32_t start = entry % (1U << point_bits);
     std::int32_t room = launch_.format.max_points - rank;
-    const std::uint32_t first_point = table.counts[run.slot];
+    const std::uint32_t first_point = table.counts[slot];
     if (first_point >= set_aside) start += launch_.points, room = 32;
     const std::uint32_t value = (entry & ~0U << point_bits) + run.tile_start;
     // Four at a time, since finding a bit takes long.
-    const auto spread = [&](std::uint32_t* to) {
-      std::uint32_t lanes = run.lanes;
+    const auto spread = [&](std::uint32_t* to, std::uint32_t lanes) {
 #pragma unroll 1
       for (std::int32_t left = min(room, __popc(lanes)); left > 0; left -= 4, to += 4) {
 #pragma unroll
@@ -335,20 +379,19 @@ class BucketGrouper {
       }
     };
     if (is_staged()) {
-      spread(space_.order + start + rank);
+      spread(space_.order + start + rank, run.lanes);
     } else if (launch_.needs_order) {
-      spread(launch_.order + (base_ + start + rank));
+      const std::uint32_t at = base_ + start + rank;
+      const bool is_long = __popc(run.lanes) > 2 && __popc(run.lanes) <= room;
+      const bool together = warp_sum(is_long ? __popc(run.lanes) : 0) > 192;
+      const std::uint32_t long_run = together && is_long ? run.lanes : 0;
+      spread(launch_.order + at, run.lanes & ~long_run);
+      if (together) write_runs(launch_.order, long_run, at, value);
     }
-    if (!launch_.format.point_map) return;
-    // The consumer turns the pillar's first point into its row.
-    std::int32_t* const map =
-        launch_.point_to_pillar + (frame_.slice().first_point + run.tile_start);
-#pragma unroll 1
-    for (std::uint32_t lanes = run.lanes; lanes != 0;) {
-#pragma unroll
-      for (std::uint32_t j = 0; j < 4; ++j, lanes &= lanes - 1) {
-        if (lanes != 0) map[lowest_bit(lanes)] = first_point % set_aside;
-      }
+    if (launch_.format.point_map && run.lanes != 0) {
+      launch_
+          .point_to_pillar[frame_.slice().first_point + run.tile_start + highest_bit(run.lanes)] =
+          first_point % set_aside;
     }
   }
 
@@ -386,6 +429,8 @@ class BucketGrouper {
   /// Where the bucket's part of each array starts.
   std::uint32_t base_ = 0;
   std::uint32_t runs_ = 0;
+  /// Whether the table has had every key before the ranking.
+  bool entered_ = false;
   /// The chunks in hand, their runs, and the first of those in this round.
   std::uint32_t first_chunk_ = 0, runs_in_hand_ = 0, first_run_ = 0;
 };

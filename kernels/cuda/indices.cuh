@@ -98,22 +98,23 @@ __device__ __forceinline__ void complete_point_map(const Launch& launch, std::ui
   const std::uint32_t points = frame.slice().points,
                       threads = (gridDim.x - launch.pillar_blocks) * blockDim.x;
 #pragma unroll 1
-  for (std::uint32_t i = (blockIdx.x - launch.pillar_blocks) * blockDim.x + threadIdx.x; i < points;
-       i += batch * threads) {
-    std::int32_t firsts[batch];
+  for (std::uint32_t i = (blockIdx.x - launch.pillar_blocks) * blockDim.x + threadIdx.x;
+       i - lane() < points; i += batch * threads) {
+    std::int32_t entries[batch];
     std::uint32_t numbers[batch];
 #pragma unroll
     for (std::uint32_t j = 0; j < batch; ++j)
-      firsts[j] = i + j * threads < points ? map[i + j * threads] : -1;
+      entries[j] = i + j * threads < points ? map[i + j * threads] : -1;
 #pragma unroll
     for (std::uint32_t j = 0; j < batch; ++j)
-      numbers[j] = Marks(frame, firsts[j] < 0 ? 0 : firsts[j]).number();
+      numbers[j] = Marks(frame, entries[j] < 0 ? 0 : entries[j]).number();
 #pragma unroll
     for (std::uint32_t j = 0; j < batch; ++j) {
-      if (firsts[j] >= 0)
-        map[i + j * threads] = numbers[j] < launch.format.max_pillars
-                                   ? static_cast<std::int32_t>(first_row + numbers[j])
-                                   : -1;
+      const std::uint32_t number =
+          __shfl_sync(all_lanes, numbers[j], entries[j] < 0 ? same_as_lane(entries[j]) : lane());
+      if (entries[j] != -1)
+        map[i + j * threads] =
+            number < launch.format.max_pillars ? static_cast<std::int32_t>(first_row + number) : -1;
     }
   }
 }

@@ -55,6 +55,31 @@ struct alignas(16) Bucket {
   std::uint32_t kept;
 };
 
+/// A pillar that keeps more points than this is *large*, and other warps take it in *pieces*.
+inline constexpr std::uint32_t piece_points = 128;
+
+PILLARIZE_PORTABLE std::uint32_t pieces_of(std::uint32_t points) {
+  return (points + piece_points - 1) / piece_points;
+}
+
+struct Piece {
+  /// The pillar: its bucket, its index there, and its `count` points in `order` from `start` on.
+  std::uint32_t bucket, index, start, count;
+  /// The piece's first point among those.
+  std::uint32_t first;
+};
+
+/// What the pieces of a large pillar tell each other.
+struct LargePillar {
+  /// The pieces that have copied their summands, and whether any of those is not zero.
+  std::uint32_t copied, non_zero;
+  /// The pieces that have been through a layer of the encoder, counted once for each layer.
+  std::uint32_t encoded;
+
+  /// Its means, and then each layer's maxima.
+  PILLARIZE_PORTABLE float* values() { return reinterpret_cast<float*>(this + 1); }
+};
+
 /// What the blocks of one frame tell each other.
 struct alignas(128) FrameState {
   /// Buckets that have counted their cells, and above those 32 bits the cells.
@@ -63,6 +88,7 @@ struct alignas(128) FrameState {
   std::uint32_t listed;
   /// Occupied cells.
   std::uint32_t found;
+  std::uint32_t pieces;
   /// The points of pillars past max_pillars, those of them that max_points would have kept, and the
   /// blocks that have added theirs.
   std::uint32_t lost, lost_kept, reported;
@@ -118,6 +144,8 @@ struct DeviceLayer {
   /// In the warp's shared memory: each row's outputs, each pillar's maximum, and each pillar's sums
   /// before the row's own inputs.
   std::uint32_t values, pooled, partial_sums;
+  /// Where its maxima start among the values of a large pillar.
+  std::uint32_t large_maxima;
 };
 
 struct DeviceEncoder {
@@ -125,8 +153,6 @@ struct DeviceEncoder {
   std::uint32_t count;
 };
 
-/// The most warps that share a large pillar.
-inline constexpr std::uint32_t max_encoder_warps = 12;
 /// The weights that a lane can hold for one output.
 inline constexpr std::uint32_t held_inputs = 32;
 /// The last layer keeps only the unfinished sums of 64 outputs. This pitch is no layer's width.
@@ -150,8 +176,8 @@ struct Launch {
   bool finishes;
   /// Whether any consumer reads the points.
   bool needs_order;
-  /// The encoder leaves pillars of more points than this to a second launch, with larger blocks.
-  std::uint32_t large_pillar;
+  /// Whether a pillar can be large, and there is more to write for it than indices.
+  bool has_pieces;
   bool channels_last;
   std::uint32_t canvas_width, canvas_cells;
   /// Rows are written in words of this size.
@@ -200,6 +226,17 @@ struct Launch {
 
   FrameSlice slices[max_frames];
   std::uint8_t planes[limits::channels];
+
+  // For large pillars.
+  /// After the blocks of the buckets come this many for the pieces, once for each layer.
+  std::uint32_t piece_blocks;
+  /// The leading fields whose means are needed, and all the values of a large pillar.
+  std::uint32_t averaged, large_values;
+  Piece* pieces;
+  /// A place for each `piece_points` entries of `order`.
+  std::byte* large_pillars;
+  /// For each averaged field, an array like `order` with the values of the large pillars.
+  float* summands;
 };
 
 /// A large table has a little more than a slot for each run, of a key and two counts.
@@ -217,11 +254,13 @@ struct Kernel {
 Kernel split_kernel(bool dense, bool large, std::uint32_t buckets);
 Kernel group_kernel(bool dense, bool large);
 /// `known_fields` is 4 or 5 if a point has that many and its channels are its first planes, or 0.
-const void* emit_kernel(std::uint32_t known_fields);
+/// `pieces` is whether a pillar can be large.
+const void* emit_kernel(std::uint32_t known_fields, bool pieces);
 const void* packed_starts_kernel();
+const void* large_means_kernel();
 const void* clear_canvas_kernel();
 /// It also takes a DeviceEncoder, which is `deep` if a layer has more than 16 inputs.
-const void* encode_kernel(std::uint32_t known_fields, bool deep);
+const void* encode_kernel(std::uint32_t known_fields, bool deep, bool pieces);
 
 inline constexpr std::uint32_t emit_warps = 4;
 

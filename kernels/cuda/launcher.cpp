@@ -82,12 +82,10 @@ Launcher::Launcher(int device, const Plan& plan) : device_(device), workspaces_(
       allow_all_shared_memory(group_kernel(dense, large).function, device);
     }
   }
-  overlaps_ = allow_all_shared_memory(emit_kernel(0), device).ptxVersion >= 90;
+  overlaps_ = allow_all_shared_memory(emit_kernel(0, true), device).ptxVersion >= 90;
   if (!plan.encoder) return;
   encoding_ = encoder_for(plan.format, *plan.encoder, encoder_);
-  const std::uint32_t shared_bytes =
-      allow_all_shared_memory(encoding_.kernel.function, device).maxDynamicSharedSizeBytes;
-  encoder_warps_ = std::min(shared_bytes / encoding_.kernel.shared_bytes, max_encoder_warps);
+  allow_all_shared_memory(encoding_.kernel.function, device);
   std::vector<float> values;
   std::array<std::size_t, limits::encoder_layers> starts{};
   for (std::uint32_t l = 0; l < encoder_.count; ++l) {
@@ -147,23 +145,31 @@ Launcher::Slice Launcher::take_slice(const Plan& plan, const Batch& batch, std::
     slice.workspace_bytes += round_up(count * sizeof(T), 256);
   };
   const std::size_t points = launch.points;
-  const std::size_t buckets = launch.buckets_each;
+  // Each has room for any kind of table and any buckets, so that no smaller batch needs more.
+  constexpr std::size_t buckets = 1U << max_bucket_bits;
+  const bool cuts = launch.needs_order && can_be_large(plan.format);
+  const std::size_t large_pillars = cuts ? points / piece_points : 0;
+  launch.has_pieces = cuts && slice.points > piece_points;
   // The first two keep their places from launch to launch.
   place(launch.after, 2);
   place(launch.states, max_frames);
   place(launch.tables, launch.table_bytes);
-  place(launch.runs, points * run_bytes(slice.dense));
-  place(launch.offsets, chunks * (buckets + 2));
+  place(launch.runs,
+        points * std::max<std::size_t>(run_bytes(false), cuts ? 4 * launch.averaged : 0));
+  place(launch.offsets, (points / 1024 + launch.frames) * (buckets + 2));
   place(launch.large_ranks, points);
-  place(launch.large_tables, slice.dense ? 0 : std::size_t{large_slots(points)} * large_slot_bytes);
+  place(launch.large_tables, std::size_t{large_slots(points)} * large_slot_bytes);
   place(launch.buckets, launch.frames * buckets);
   place(launch.pillars, points);
   place(launch.order, points * (plan.format.keep_points == KeepPoints::random ? 2 : 1));
   place(launch.totals, points);
   place(launch.firsts, chunks << (launch.chunk_bits - 7));
   place(launch.firsts_before, chunks << (launch.chunk_bits - 7));
+  place(launch.pieces, 2 * large_pillars);
+  place(launch.large_pillars, large_pillars * (sizeof(LargePillar) + 4 * launch.large_values));
   launch.run_bytes = run_bytes(slice.dense);
-  // The runs are not needed any more by then.
+  // The runs are not needed any more by the time of these.
+  launch.summands = reinterpret_cast<float*>(launch.runs);
   launch.packed_starts = reinterpret_cast<std::uint32_t*>(launch.runs);
   return slice;
 }
@@ -223,22 +229,19 @@ void Launcher::consume(const Consumer& consumer, const Slice& slice, cudaStream_
   launch.share_bits = std::bit_width(in_bucket) - 1;
   launch.space = consumer.space;
   launch.word_bytes = consumer.word_bytes;
-  // Blocks past those have no pillars, and complete the point map meanwhile.
-  const std::uint32_t for_map =
-      launch.finishes && launch.format.point_map
-          ? divide_up(slice.points, 4 * consumer.kernel.threads * launch.buckets_each)
-          : 0;
+  // Blocks past those take the pieces of large pillars, and complete the point map. A warp takes
+  // one piece, unless more than half the points are in them.
+  const std::uint32_t for_map = launch.finishes && launch.format.point_map
+                                    ? divide_up(slice.points, 4 * consumer.kernel.threads)
+                                    : 0;
+  const std::uint32_t passes = launch.has_pieces ? consumer.piece_passes : 0;
   launch.pillar_blocks = in_bucket / block_warps * launch.buckets_each;
-  start(consumer.kernel, {launch.pillar_blocks + for_map * launch.buckets_each, launch.frames},
-        stream, &encoder_);
-}
-
-void Launcher::encode_large_pillars(cudaStream_t stream) {
-  Launch& launch = launch_;
-  launch.share_bits = 0;
-  const Kernel& one = encoding_.kernel;
-  start({one.function, 32 * encoder_warps_, one.shared_bytes * encoder_warps_},
-        {launch.buckets_each, launch.frames}, stream, &encoder_);
+  launch.piece_blocks = passes == 0 ? 0
+                                    : std::max(divide_up(pieces_of(slice.points), 2 * block_warps),
+                                               divide_up(for_map, passes));
+  const std::uint32_t blocks =
+      launch.pillar_blocks + std::max(passes * launch.piece_blocks, for_map);
+  start(consumer.kernel, {blocks, launch.frames}, stream, &encoder_);
 }
 
 void Launcher::enqueue(const Plan& plan, const Batch& batch, const Buffers& out,
@@ -250,7 +253,8 @@ void Launcher::enqueue(const Plan& plan, const Batch& batch, const Buffers& out,
   launch.row_limit = row_limit;
   multiprocessors_ = multiprocessors(device_, stream);
   launch.needs_order = plan.encoder || plan.format.rows != Rows::none;
-  launch.large_pillar = encoder_warps_ > 1 ? 4 * encoding_.space.window : ~0U;
+  launch.averaged = averaged_fields(plan.format);
+  launch.large_values = launch.averaged + encoding_.large_maxima;
   launch.has_live_points = batch.has_live_points;
   launch.channels_last = plan.outputs.channels_last;
   launch.canvas_width = plan.spec.grid_size[0];
@@ -265,8 +269,7 @@ void Launcher::enqueue(const Plan& plan, const Batch& batch, const Buffers& out,
   std::size_t bytes = 0;
   for (std::uint32_t frame = 0; frame < batch.frames();) {
     const Slice slice = take_slice(plan, batch, frame, nullptr);
-    // Enough for either kind of table, so that no smaller batch needs more.
-    bytes = std::max({bytes, slice.workspace_bytes, std::size_t{64} * launch.points});
+    bytes = std::max(bytes, slice.workspace_bytes);
     frame = slice.end_frame;
   }
   std::byte* const memory = workspaces_.find({.scratch = bytes}, stream).scratch();
@@ -288,6 +291,8 @@ void Launcher::enqueue(const Plan& plan, const Batch& batch, const Buffers& out,
       start({clear_canvas_kernel(), 256},
             static_cast<unsigned>(values / values_per_clearing_block + 1), stream);
     }
+    if (launch.has_pieces && launch.large_values != 0)
+      start({large_means_kernel(), piece_points}, {pieces_of(slice.points), launch.frames}, stream);
 
     // Packed points follow in a second pass, since their places depend on all the counts.
     launch.writes_indices = true;
@@ -296,8 +301,6 @@ void Launcher::enqueue(const Plan& plan, const Batch& batch, const Buffers& out,
     if (packs) launch.format.rows = Rows::none;
     consume(plan.encoder ? encoding_ : emitter_for(launch.format), slice, stream);
     launch.writes_indices = launch.finishes = false;
-    if (launch.large_pillar < std::min(plan.format.max_points, slice.points))
-      encode_large_pillars(stream);
     if (packs) {
       launch.format.rows = Rows::packed;
       start({packed_starts_kernel(), 512}, std::min(launch.points / 2048 + 1, 128U), stream);

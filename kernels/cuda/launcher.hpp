@@ -35,7 +35,6 @@ class Launcher {
   void describe_clouds(const Batch& batch, const Slice& slice, cudaStream_t stream);
   void group(const Slice& slice, cudaStream_t stream);
   void consume(const Consumer& consumer, const Slice& slice, cudaStream_t stream);
-  void encode_large_pillars(cudaStream_t stream);
   void start(const Kernel& kernel, dim3 blocks, cudaStream_t stream,
              void* second_argument = nullptr);
 
@@ -48,8 +47,6 @@ class Launcher {
   Block weights_;
   DeviceEncoder encoder_{};
   Consumer encoding_{};
-  /// How many can share a large pillar.
-  std::uint32_t encoder_warps_ = 0;
   Launch launch_{};
   Tables inline_tables_{};
   std::vector<std::byte> large_tables_;

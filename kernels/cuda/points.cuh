@@ -33,6 +33,11 @@ struct FrameView {
     return reinterpret_cast<std::uint32_t*>(firsts())[point / 32];
   }
 
+  /// A large pillar has fewer than two pieces for each `piece_points` of its points.
+  __device__ __forceinline__ Piece* pieces() const {
+    return launch.pieces + slice().first_point / piece_points * 2;
+  }
+
   __device__ __forceinline__ const Source* first_source(const std::byte* tables) const {
     return reinterpret_cast<const Source*>(tables) + slice().first_source;
   }
@@ -53,6 +58,17 @@ struct FrameView {
             reinterpret_cast<const Matrix*>(tables + launch.transforms_at)};
   }
 };
+
+/// The one whose points start at this entry of `order`.
+__device__ __forceinline__ LargePillar& large_pillar(const Launch& launch, std::uint32_t start) {
+  return *reinterpret_cast<LargePillar*>(launch.large_pillars +
+                                         start / piece_points *
+                                             (sizeof(LargePillar) + 4 * launch.large_values));
+}
+
+/// Until the point map is completed, the last point of a run has there its pillar's first point,
+/// and the others have this. It also turns such an entry back into the lane.
+__device__ __forceinline__ std::int32_t same_as_lane(std::int32_t lane) { return -2 - lane; }
 
 /// Not __ldg, which the compiler may move ahead of wait_for_earlier_work().
 template <typename T>
@@ -76,21 +92,27 @@ inline __device__ __noinline__ float2 convert_fields(FieldSource field, float ti
           read_field(second, field, time_lag, aligned)};
 }
 
-/// Writes all the fields of a point of this block's frame.
-inline __device__ __noinline__ void convert_point(const Launch& launch, std::uint32_t point,
-                                                  float* values) {
+/// Calls `take(field, value)` for the first `fields` of a point of this block's frame.
+template <typename Take>
+__device__ __forceinline__ void read_fields(const Launch& launch, std::uint32_t point,
+                                            std::uint32_t fields, Take take) {
   const FrameView frame{launch};
   const Source& source = frame.source_of(launch.tables, point);
   const Reader reader = frame.reader(launch.tables, source);
   const std::byte* address = source.point(point - source.first_point);
   // Its load is under way while the coordinates are.
-  const float fourth = launch.format.fields > 3 ? reader.field(address, 3) : 0;
+  const float fourth = fields > 3 ? reader.field(address, 3) : 0;
   bool too_close = false;
   const Point xyz = reader.xyz(address, too_close);
-  values[0] = xyz.x, values[1] = xyz.y, values[2] = xyz.z;
+  take(0, xyz.x), take(1, xyz.y), take(2, xyz.z);
 #pragma unroll 1
-  for (std::uint32_t f = 3; f < launch.format.fields; ++f)
-    values[f] = f == 3 ? fourth : reader.field(address, f);
+  for (std::uint32_t f = 3; f < fields; ++f) take(f, f == 3 ? fourth : reader.field(address, f));
+}
+
+inline __device__ __noinline__ void convert_point(const Launch& launch, std::uint32_t point,
+                                                  float* values) {
+  read_fields(launch, point, launch.format.fields,
+              [&](std::uint32_t field, float value) { values[field] = value; });
 }
 
 }  // namespace pillarize::cuda

@@ -74,13 +74,14 @@ struct alignas(8) Tally {
 /// Returns the run that this lane stands for, or 0, and sets its place among the warp's runs of the
 /// bucket. The lanes in the cell of the bucket's last lane are one run, and any other is its own.
 /// The match instruction would take two cycles of the whole multiprocessor for each different cell.
+/// `last` is set to that last lane.
 template <typename Key>
 __device__ __forceinline__ std::uint32_t find_run(bool inside, Key key, Tally& tally,
-                                                  std::uint32_t& place) {
+                                                  std::uint32_t& place, std::uint32_t& last) {
   if (inside) atomicOr(&tally.lanes, 1U << lane());
   __syncwarp();
   const auto [sharing, count] = tally;
-  const std::uint32_t last = highest_bit(sharing);
+  last = highest_bit(sharing);
   const bool alone = both(__shfl_sync(all_lanes, key, last) != key, inside);
   const std::uint32_t others = __ballot_sync(all_lanes, alone) & sharing;
   const std::uint32_t before = __popc(others & lanes_below());
@@ -149,14 +150,11 @@ __device__ __forceinline__ void split_chunk(const Launch& launch, const Tables& 
     } else {
       bucket_of[i] = __umulhi(hash_of(launch, keys[i]), buckets);
     }
-    lanes[i] = find_run(inside[i], keys[i], ours[bucket_of[i]], places[i]);
-  }
-  if (launch.format.point_map) {
-#pragma unroll
-    for (std::uint32_t i = 0; i < tiles; ++i) {
-      if (!inside[i] && first + 32 * i < slice.points)
-        launch.point_to_pillar[slice.first_point + first + 32 * i] = -1;
-    }
+    std::uint32_t last = 0;
+    lanes[i] = find_run(inside[i], keys[i], ours[bucket_of[i]], places[i], last);
+    if (launch.format.point_map && first + 32 * i < slice.points)
+      launch.point_to_pillar[slice.first_point + first + 32 * i] =
+          inside[i] ? same_as_lane(last) : -1;
   }
   __syncthreads();
 

@@ -1,5 +1,6 @@
 #include "cuda/emit.cuh"
 #include "cuda/group.cuh"
+#include "cuda/large_pillars.cuh"
 #include "cuda/number.cuh"
 
 namespace pillarize::cuda {
@@ -11,8 +12,17 @@ __global__ void __launch_bounds__(32 * split_warps, 2)
   split_chunk<Key, large>(launch, tables);
 }
 
+/// A multiprocessor that holds more than 1,024 threads keeps an eighth of its registers from the
+/// grouping, for the kernel that runs beside it.
+constexpr std::uint32_t with_spare_registers(std::uint32_t threads) {
+#if __CUDA_ARCH__ >= 800
+  threads += threads / 8;
+#endif
+  return threads;
+}
+
 template <typename Key, std::uint32_t threads>
-__global__ void __launch_bounds__(threads, 1024 / threads)
+__global__ void __launch_bounds__(with_spare_registers(threads), 1024 / threads)
     group(const __grid_constant__ Launch launch) {
   __shared__ BucketSums sums;
   let_next_kernel_start();
@@ -20,15 +30,21 @@ __global__ void __launch_bounds__(threads, 1024 / threads)
   BucketGrouper<Key, threads>(launch, sums).run();
 }
 
-template <std::uint32_t known>
+template <std::uint32_t known, bool pieces>
 __global__ void __launch_bounds__(32 * emit_warps, 5) emit(const __grid_constant__ Launch launch) {
-  emit_pillars<known>(launch);
+  emit_pillars<known, pieces>(launch);
 }
 
 __global__ void packed_starts(const __grid_constant__ Launch launch) {
   let_next_kernel_start();
   wait_for_earlier_work();
   find_packed_starts(launch);
+}
+
+__global__ void __launch_bounds__(piece_points) large_means(const __grid_constant__ Launch launch) {
+  let_next_kernel_start();
+  wait_for_earlier_work();
+  average_large_pillars(launch);
 }
 
 template <typename Key, bool large>
@@ -57,11 +73,14 @@ Kernel group_kernel(bool dense, bool large) {
   return large ? grouper<std::uint64_t, 512>() : grouper<std::uint64_t, 256>();
 }
 
-const void* emit_kernel(std::uint32_t known_fields) {
-  return reinterpret_cast<const void*>(known_fields == 4   ? emit<4>
-                                       : known_fields == 5 ? emit<5>
-                                                           : emit<0>);
+const void* emit_kernel(std::uint32_t known_fields, bool pieces) {
+  if (known_fields == 4)
+    return reinterpret_cast<const void*>(pieces ? emit<4, true> : emit<4, false>);
+  if (known_fields == 5)
+    return reinterpret_cast<const void*>(pieces ? emit<5, true> : emit<5, false>);
+  return reinterpret_cast<const void*>(emit<0, true>);
 }
 const void* packed_starts_kernel() { return reinterpret_cast<const void*>(packed_starts); }
+const void* large_means_kernel() { return reinterpret_cast<const void*>(large_means); }
 
 }  // namespace pillarize::cuda

@@ -128,6 +128,31 @@ TEST_P(Contract, CrowdedCellsWithoutCaps) {
   }
 }
 
+TEST_P(Contract, CellsOfEverySize) {
+  // Cell i has i points, interleaved, whose sums depend on their order. One is all at the origin.
+  std::vector<float> points = random_scan(400 * 399 / 2, 5, 8);
+  for (std::size_t at = 0, turn = 1; turn < 400; ++turn) {
+    for (std::size_t cell = turn; cell < 400; ++cell, at += 5) {
+      points[at] = 0.16F * static_cast<float>(cell) + 0.01F + points[at + 3] / 10;
+      points[at + 1] = 0.01F + points[at + 3] / 8;
+      points[at + 2] = points[at + 3] - 1;
+      if (cell == 300) std::ranges::copy(std::array{0.0F, -0.0F, 0.0F}, &points[at]);
+    }
+  }
+  const Cloud cloud = Cloud::packed(points, 5);
+  Cloud moved = Cloud::packed(std::span(points).last(100'000), 5);
+  moved.transform = make_pose({1, 0, 0, 0}, {0, 0, 0.25});
+  const std::vector<Frame> frames{cloud, Frame(), Frame({moved, cloud})};
+  const Spec base{.preset = "kitti", .fields = {{"x", "y", "z", "intensity", "ring"}}};
+  for (const Spec& change :
+       {Spec{.layout = Layout::mean, .capped = false},
+        Spec{.layout = Layout::openpcdet, .point_map = true, .packed = true, .capped = false},
+        Spec{.max_points = 257, .max_pillars = 350, .layout = Layout::mmdet3d_legacy},
+        Spec{.max_points = 129, .dtype = ScalarType::float16, .keep_points = KeepPoints::random}}) {
+    EXPECT_TRUE(is_exact(GetParam(), merge(base, change), frames));
+  }
+}
+
 TEST_P(Contract, AnAxisOfTheGreatestLength) {
   std::vector<float> points;
   for (const float edge : {0x1p22F, 0x1p23F, 0x1p24F}) {
