@@ -141,9 +141,7 @@ Process::Process(std::vector<std::string> command, std::vector<std::string> envi
 Process::~Process() {
   if (pid_ != 0) {
     signal(SIGKILL);
-    const int status = wait();
-    EXPECT_TRUE(status >= 0 || status == -SIGKILL)
-        << "the process died of signal " << -status << ": " << errors();
+    EXPECT_EQ(wait(), -SIGKILL) << "the process had ended by itself: " << errors();
   }
   EXPECT_THAT(errors(), testing::Not(HasSubstr("Sanitizer")));
 }
@@ -163,7 +161,9 @@ std::string Process::errors() const { return read_file(folder_ / "2"); }
 void Process::signal(int number) const {
   ASSERT_NE(pid_, 0);
   ::kill(pid_, number);
-  if (number == SIGSTOP) ::waitpid(pid_, nullptr, WUNTRACED);
+  // If it has ended instead, its status is left for wait().
+  siginfo_t change{};
+  if (number == SIGSTOP) ::waitid(P_PID, pid_, &change, WSTOPPED | WEXITED | WNOWAIT);
 }
 
 int Process::wait() {

@@ -85,7 +85,7 @@ class Obstruction {
   std::jthread thread_;
 };
 
-/// A program of this build, or one on the PATH. It is killed at the end if it still runs.
+/// A program of this build, or one on the PATH. Unless it is waited for, it must run to the end.
 class Process {
  public:
   explicit Process(std::vector<std::string> command, std::vector<std::string> environment = {});
