@@ -15,6 +15,7 @@
 #include <thread>
 #include <utility>
 
+#include "proto/grpc_start.hpp"
 #include "server/acceptor.hpp"
 #include "server/local_session.hpp"
 #include "server/log.hpp"
@@ -106,9 +107,7 @@ class Server::State {
 
  private:
   void start_grpc() {
-    // gRPC is never shut down. That would wait for a 10 s poll, which any large reply can start.
-    static std::once_flag started;
-    std::call_once(started, grpc_init);
+    wire::start_grpc();
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;

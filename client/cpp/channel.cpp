@@ -13,6 +13,7 @@
 
 #include "client/cpp/credentials.hpp"
 #include "proto/grpc_buffer.hpp"
+#include "proto/grpc_start.hpp"
 #include "transport/local_socket.hpp"
 
 namespace pillarize::sdk {
@@ -49,10 +50,7 @@ bool may_use_proxy(std::string_view address) {
 }
 
 grpc::ChannelArguments arguments_for(const std::string& address, const ClientOptions& options) {
-  // gRPC would otherwise stop with the last channel, on a thread that can race the process's exit.
-  static std::once_flag started;
-  std::call_once(started, grpc_init);
-
+  wire::start_grpc();
   grpc::ChannelArguments arguments;
   arguments.SetServiceConfigJSON(service_config);
   arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);

@@ -1,5 +1,6 @@
 // pillarize-server and pillarize-probe as programs.
 
+#include <absl/synchronization/mutex.h>
 #include <grpcpp/channel.h>
 
 #include <atomic>
@@ -8,6 +9,7 @@
 #include <sstream>
 #include <thread>
 
+#include "client/cpp/channel.hpp"
 #include "harness.hpp"
 #include "pillarize/v1/voxelizer.grpc.pb.h"
 
@@ -128,6 +130,30 @@ TEST_P(EachAddress, AClientKilledMidCallLeavesNothingBehind) {
   EXPECT_TRUE(eventually([&] { return descriptors().size() <= before.size(); }))
       << join(before) << "\nbecame\n"
       << join(descriptors());
+}
+
+TEST(Server, NeitherEndIsAbortedForTheOrderOfGrpcsLocks) {
+  const auto lock_both_ways_and_exit = [] {
+    absl::Mutex one;
+    absl::Mutex other;
+    for (const auto& [outer, inner] : {std::pair(&one, &other), std::pair(&other, &one)}) {
+      const absl::MutexLock first(outer);
+      const absl::MutexLock second(inner);
+    }
+    std::_Exit(0);
+  };
+  const auto as_server = [&] {
+    const server::Server running({.listen = {"127.0.0.1:0"}, .workers = 1});
+    lock_both_ways_and_exit();
+  };
+  const auto as_client = [&] {
+    const sdk::Channel unopened("127.0.0.1:0", {});
+    lock_both_ways_and_exit();
+  };
+  // Each runs in a new process, where nothing else has started gRPC.
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(as_server(), testing::ExitedWithCode(0), "");
+  EXPECT_EXIT(as_client(), testing::ExitedWithCode(0), "");
 }
 
 TEST(Server, RefusesToStartWithTheReason) {
