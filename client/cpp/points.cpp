@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "pillarize/columns.hpp"
+#include "pillarize/error.hpp"
 #include "proto/pieces.hpp"
 #include "transport/gpu.hpp"
 #include "transport/spread.hpp"
@@ -128,6 +129,9 @@ Points::Points(const ResolvedSpec& spec, std::span<const Frame> frames, Stream s
     : spec_(spec), frames_(frames.begin(), frames.end()) {
   for (Frame& frame : frames_) {
     for (Cloud& cloud : frame.clouds) {
+      if (cloud.live_points != nullptr && cloud.size() > 0) {
+        throw InvalidArgument("live_points is only for voxelize_async");
+      }
       cloud.data = used_bytes(cloud);
       if (!cloud.data.empty()) device_ = cloud.device;
     }

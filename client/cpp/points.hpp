@@ -14,7 +14,7 @@ namespace pillarize::sdk {
 class Points {
  public:
   /// The frames must have passed capacity(), and `spec` must outlive this. For points on a GPU,
-  /// it waits for `stream`.
+  /// it waits for `stream`. Throws InvalidArgument for `live_points`, which no request carries.
   Points(const ResolvedSpec& spec, std::span<const Frame> frames, Stream stream = nullptr);
 
   /// Whether a copy of the cloud is a quarter smaller or more, without the fields that are unused.

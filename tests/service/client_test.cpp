@@ -192,6 +192,15 @@ TEST_P(EachTransport, AResultOnAGpuIsRefusedWithTheReason) {
               throws<DeviceUnavailable>(GetParam().local ? "runs on the CPU" : "unix: address"));
 }
 
+TEST_P(EachTransport, LivePointsAreRefusedAsInAnyOwningCall) {
+  const TestServer server;
+  const Scan scan(10);
+  const std::int32_t live = 3;
+  Frame frame = scan.frame();
+  frame.clouds[0].live_points = &live;
+  EXPECT_THAT([&] { connect(server)(frame); }, throws<InvalidArgument>("live_points"));
+}
+
 TEST_P(EachTransport, AServerThatHasGoneIsNamed) {
   TestServer server;
   Client client = connect(server);
