@@ -1,9 +1,8 @@
 // A unary gRPC server that computes nothing, and a generated stub, both with a warm allocator.
-// A "plain" pair is written as usual: each call has new messages, and the reply is filled in. A
-// "tuned" one is the floor for Protobuf: the stub reuses its messages, and the reply is held ready.
+// It is the floor for Protobuf: the stub reuses its messages, and the reply is held ready.
 //
-//   bare_grpc plain|tuned REPLY_BYTES                          serves, and prints its port
-//   bare_grpc plain|tuned REPLY_BYTES REQUEST_BYTES PAUSE_MS   times it, and prints p50 and p99
+//   bare_grpc REPLY_BYTES                          serves, and prints its port
+//   bare_grpc REPLY_BYTES REQUEST_BYTES PAUSE_MS   times it, and prints p50 and p99
 
 #include <grpcpp/create_channel.h>
 #include <grpcpp/server_builder.h>
@@ -15,15 +14,14 @@
 #include "child.hpp"
 #include "measure.hpp"
 #include "pillarize/v1/voxelizer.grpc.pb.h"
+#include "proto/grpc_start.hpp"
 
 namespace pillarize::bench {
 namespace {
 
 class BareService : public v1::Voxelizer::WithRawCallbackMethod_Voxelize<v1::Voxelizer::Service> {
  public:
-  BareService(bool tuned, std::size_t bytes) : tuned_(tuned) {
-    reply_.mutable_voxels()->assign(bytes, 1);
-  }
+  explicit BareService(std::size_t bytes) { reply_.mutable_voxels()->assign(bytes, 1); }
 
   grpc::ServerUnaryReactor* Voxelize(grpc::CallbackServerContext* context,
                                      const grpc::ByteBuffer* request,
@@ -32,11 +30,9 @@ class BareService : public v1::Voxelizer::WithRawCallbackMethod_Voxelize<v1::Vox
     v1::VoxelizeRequest parsed;
     grpc::Status status =
         grpc::SerializationTraits<v1::VoxelizeRequest>::Deserialize(&received, &parsed);
-    v1::VoxelizeReply filled;
     bool owned = false;
     if (status.ok()) {
-      status = grpc::SerializationTraits<v1::VoxelizeReply>::Serialize(
-          tuned_ ? reply_ : (filled = reply_), reply, &owned);
+      status = grpc::SerializationTraits<v1::VoxelizeReply>::Serialize(reply_, reply, &owned);
     }
     grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
     reactor->Finish(status);
@@ -44,12 +40,11 @@ class BareService : public v1::Voxelizer::WithRawCallbackMethod_Voxelize<v1::Vox
   }
 
  private:
-  bool tuned_;
   v1::VoxelizeReply reply_;
 };
 
-void serve(const std::string& kind, std::size_t reply_bytes) {
-  BareService service(kind == "tuned", reply_bytes);
+void serve(std::size_t reply_bytes) {
+  BareService service(reply_bytes);
   int port = 0;
   grpc::ServerBuilder builder;
   builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port);
@@ -59,9 +54,8 @@ void serve(const std::string& kind, std::size_t reply_bytes) {
   server->Wait();
 }
 
-Latency time_calls(const std::string& kind, std::size_t reply_bytes, std::size_t request_bytes,
-                   int pause_ms) {
-  Child server({"bare_grpc", kind, std::to_string(reply_bytes)});
+Latency time_calls(std::size_t reply_bytes, std::size_t request_bytes, int pause_ms) {
+  Child server({"bare_grpc", std::to_string(reply_bytes)});
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(INT_MAX);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -74,10 +68,6 @@ Latency time_calls(const std::string& kind, std::size_t reply_bytes, std::size_t
   return measure(
       std::chrono::milliseconds(pause_ms),
       [&](unsigned) {
-        if (kind != "tuned") {
-          v1::VoxelizeRequest().Swap(&request);
-          v1::VoxelizeReply().Swap(&reply);
-        }
         request.clear_points();
         request.add_points(points);
         grpc::ClientContext context;
@@ -94,12 +84,13 @@ Latency time_calls(const std::string& kind, std::size_t reply_bytes, std::size_t
 }  // namespace pillarize::bench
 
 int main(int argc, char** argv) {
+  pillarize::wire::start_grpc();
   mallopt(M_MMAP_MAX, 0);
   mallopt(M_TRIM_THRESHOLD, INT_MAX);
-  if (argc == 3) pillarize::bench::serve(argv[1], std::stoul(argv[2]));
-  if (argc != 5) return 2;
-  const auto latency = pillarize::bench::time_calls(argv[1], std::stoul(argv[2]),
-                                                    std::stoul(argv[3]), std::stoi(argv[4]));
+  if (argc == 2) pillarize::bench::serve(std::stoul(argv[1]));
+  if (argc != 4) return 2;
+  const auto latency =
+      pillarize::bench::time_calls(std::stoul(argv[1]), std::stoul(argv[2]), std::stoi(argv[3]));
   std::cout << latency.p50_ms << '\n' << latency.p99_ms << '\n';
   return 0;
 }

@@ -3,21 +3,17 @@
 //   service_speed DEVICE [CASES [PATHS]]
 //
 // CASES and PATHS list the starts of the names to run, as in "raw,throughput,neighbours" and
-// "shared,GPU". The encoder's cases need PILLARIZE_TEST_DATA.
+// "shared,GPU". The other layouts and sizes, and the encoders, are timed by benchmarks/matrix.
 
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 #include <deque>
-#include <fstream>
 #include <iostream>
 #include <list>
 
 #include "child.hpp"
 #include "measure.hpp"
 #include "pillarize/client.hpp"
-#include "pillarize/io/config.hpp"
-#include "pillarize/io/weights.hpp"
 #include "pillarize/text.hpp"
 #include "transport/gpu.hpp"
 #include "workload.hpp"
@@ -28,19 +24,13 @@ namespace {
 using namespace std::chrono_literals;
 
 const Spec raw{.preset = "kitti"};
-const Spec encoded{
-    .preset = "kitti",
-    .channels = {{"dc_x", "dc_y", "z", "intensity", "dm_x", "dm_y", "dm_z", "dc_x", "dc_y"}}};
 constexpr auto load_time = 1500ms;
 constexpr int sensor_frames = 100;
 constexpr auto sensor_period = 100ms;
 
 struct Case {
   std::string name;
-  Spec spec;
-  std::size_t points = 0;
   std::chrono::milliseconds pause{};
-  std::optional<Encoding> encoding{};
 };
 
 struct Path {
@@ -79,34 +69,27 @@ std::vector<Frame> placed(std::vector<Frame> frames, const Path& path, Client& c
 }
 
 void time_case(const Case& one, const std::vector<Path>& paths, Device device, bool with_bare) {
-  const Workload work(one.spec, one.points, one.encoding);
+  const Workload work(raw);
   const auto print = [&](const std::string& path, const Latency& latency, double compute_ms) {
     std::printf("| %s | %s | %.3f | %.3f | %.3f |\n", one.name.c_str(), path.c_str(),
                 latency.p50_ms, latency.p99_ms, compute_ms);
     std::fflush(stdout);
   };
-  for (const std::string kind : {"plain", "tuned"}) {
-    if (!with_bare) break;
-    Child bare({"bare_grpc", kind, std::to_string(work.dense_bytes()),
+  if (with_bare) {
+    Child bare({"bare_grpc", std::to_string(work.dense_bytes()),
                 std::to_string(work.request_bytes()), std::to_string(one.pause.count())});
-    print("bare gRPC, " + kind, {std::stod(bare.answer()), std::stod(bare.answer())}, 0);
+    print("bare gRPC", {std::stod(bare.answer()), std::stod(bare.answer())}, 0);
   }
 
   for (const Path& path : paths) {
-    ClientOptions settings = path.options;
-    if (one.encoding) {
-      settings.model = "pillars";
-      settings.canvas = one.encoding->canvas;
-    }
-    Client client(path.address, one.spec, settings);
+    Client client(path.address, raw, path.options);
     const std::vector<Frame> frames = placed(work.frames(), path, client, device);
     const RequestOptions options{.output = path.on_gpu ? device : Device::cpu()};
     std::vector<double> compute_ms;
     const Latency latency = measure(
         one.pause, [&](unsigned i) { return client(frames[i % frames.size()], options); },
         [&](unsigned i, const Reply& reply) {
-          // Comparing a canvas takes long enough to leave the server idle.
-          work.check(i, reply, !settings.canvas || i % 64 < 3);
+          work.check(i, reply);
           compute_ms.push_back(to_ms(reply.timings.compute));
         });
     print(path.name, latency, percentiles(compute_ms).p50_ms);
@@ -117,7 +100,7 @@ void time_case(const Case& one, const std::vector<Path>& paths, Device device, b
 /// and `end`. Every 64th is checked in full, since that costs more than getting it.
 void make_load(const std::string& address, std::size_t in_flight, Clock::time_point start,
                Clock::time_point end) {
-  const Workload work(raw, 0);
+  const Workload work(raw);
   Client client(address, raw);
   std::deque<Pending> calls;
   unsigned sent = 0;
@@ -163,7 +146,7 @@ void time_load(const Path& path, int clients, int in_flight) {
 /// A sensor's stream, beside clients that each keep four calls in flight.
 void time_sensor(const Path& path, int neighbours) {
   constexpr int warm_up = 5;
-  const Workload work(raw, 0);
+  const Workload work(raw);
   Client client(path.address, raw);
   const auto busy = start_load(path, neighbours, 4, (sensor_frames + warm_up + 1) * sensor_period);
   std::vector<double> times_ms;
@@ -188,33 +171,12 @@ bool has(const std::string& name, const std::string& starts) {
 }
 
 void run(const std::string& device_name, const std::string& word, const std::string& path_word) {
-  const std::string stem =
+  const std::string socket =
       std::filesystem::temp_directory_path() / ("pillarize-speed-" + std::to_string(::getpid()));
-  std::vector<std::string> command{
-      "pillarize-server",     "--device", device_name, "--log-level=warn", "--listen=127.0.0.1:0",
-      "--listen=unix:" + stem};
-  const Spec openpcdet = merge(raw, {.layout = Layout::openpcdet});
-  std::vector<Case> cases{{"raw", raw},
-                          {"openpcdet", openpcdet},
-                          {"fixed shape", merge(openpcdet, {.fixed_shape = true})},
-                          {"1,000 points", raw, 1000},
-                          {"2M points", raw, 2'000'000},
-                          {"100 ms apart", raw, 0, 100ms}};
-  const char* data = std::getenv("PILLARIZE_TEST_DATA");
-  if (data != nullptr && (has("features", word) || has("float16 canvas", word))) {
-    const std::string weights = std::string(data) + "/models/pfn_pointpillars_kitti.onnx";
-    std::ofstream(stem + ".yaml") << io::to_yaml(encoded);
-    command.insert(command.end(),
-                   {"--model=pillars=" + stem + ".yaml", "--encoder=pillars=" + weights});
-    const Encoder encoder = io::load_encoder(weights);
-    cases.push_back({"features", encoded, 0, 0ms, Encoding{encoder}});
-    cases.push_back({"float16 canvas", merge(encoded, {.dtype = ScalarType::float16}), 0, 0ms,
-                     Encoding{encoder, true}});
-  }
-  Child server(command);
+  Child server({"pillarize-server", "--device", device_name, "--log-level=warn",
+                "--listen=127.0.0.1:0", "--listen=unix:" + socket});
   const Path tcp{"TCP", server.answer()};
   const Path shared{"shared memory", server.answer()};
-  std::filesystem::remove(stem + ".yaml");
 
   const Device device = Device::parse(device_name);
   std::vector<Path> paths{{"dense TCP", tcp.address, {.compact = false}}, tcp, shared};
@@ -229,7 +191,7 @@ void run(const std::string& device_name, const std::string& word, const std::str
   std::cout << "Server on " << describe_server(tcp.address).device << ", "
             << std::thread::hardware_concurrency() << " cores\n\n"
             << "| Case | Path | p50 ms | p99 ms | Server compute ms |\n|---|---|---|---|---|\n";
-  for (const Case& one : cases) {
+  for (const Case& one : {Case{"raw"}, Case{"100 ms apart", 100ms}}) {
     if (has(one.name, word)) time_case(one, paths, device, has("bare gRPC", path_word));
   }
   if (has("throughput", word)) {

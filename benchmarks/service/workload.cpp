@@ -8,7 +8,6 @@
 #include <cstring>
 #include <stdexcept>
 #include <string>
-#include <utility>
 
 #include "pillarize/io/cloud_file.hpp"
 #include "pillarize/io/scene.hpp"
@@ -16,9 +15,8 @@
 namespace pillarize::bench {
 namespace {
 
-std::vector<float> scan(unsigned number, std::size_t points) {
+std::vector<float> scan(unsigned number) {
   const char* data = std::getenv("PILLARIZE_TEST_DATA");
-  if (points > 0) return io::street_scene({.seed = number, .points = points});
   if (data == nullptr) return io::street_scene({.seed = number});
   const Cloud cloud = io::read_cloud(
       std::string(data) + "/kitti/kitti_object_train_00000" + std::to_string(number) + ".bin",
@@ -44,11 +42,10 @@ bool same(const Tensor& actual, const Tensor& expected) {
 
 }  // namespace
 
-Workload::Workload(Spec spec, std::size_t points, const std::optional<Encoding>& encoding)
-    : spec_(std::move(spec)) {
-  Voxelizer voxelize(spec_, encoding, Device::cpu());
+Workload::Workload(const Spec& spec) {
+  Voxelizer voxelize(spec, Device::cpu());
   for (unsigned number = 0; number < 3; ++number) {
-    frames_.emplace_back(Cloud::packed(points_.emplace_back(scan(number, points)), 4));
+    frames_.emplace_back(Cloud::packed(points_.emplace_back(scan(number)), 4));
     expected_.push_back(voxelize(frames_.back()));
   }
 }

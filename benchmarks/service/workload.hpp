@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 #include <vector>
 
 #include "pillarize/voxelizer.hpp"
@@ -11,10 +10,9 @@ namespace pillarize::bench {
 /// Three frames to rotate through, and the result that each must give.
 class Workload {
  public:
-  /// With `points` 0, full scans: KITTI's if PILLARIZE_TEST_DATA is set, and made-up ones if not.
-  Workload(Spec spec, std::size_t points, const std::optional<Encoding>& encoding = {});
+  /// KITTI's scans if PILLARIZE_TEST_DATA is set, and made-up ones if not.
+  explicit Workload(const Spec& spec);
 
-  [[nodiscard]] const Spec& spec() const { return spec_; }
   [[nodiscard]] const std::vector<Frame>& frames() const { return frames_; }
   [[nodiscard]] const Frame& frame(unsigned call) const { return frames_[call % frames_.size()]; }
 
@@ -26,7 +24,6 @@ class Workload {
   void check(unsigned call, const Result& result, bool tensors = true) const;
 
  private:
-  Spec spec_;
   std::vector<std::vector<float>> points_;
   std::vector<Frame> frames_;
   std::vector<Result> expected_;
