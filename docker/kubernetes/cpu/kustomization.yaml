@@ -18,6 +18,7 @@ patches:
               - name: server
                 env:
                   - {name: PILLARIZE_DEVICE, value: cpu}
+                  # The server cannot see its share of the node's cores.
                   - {name: PILLARIZE_WORKERS, value: "2"}
                 resources:
                   limits: {nvidia.com/gpu: null}

@@ -37,8 +37,6 @@ spec:
           image: pillarize
           env:
             - {name: PILLARIZE_DEVICE, value: cuda}
-            # The server cannot see its share of the node's cores.
-            - {name: PILLARIZE_WORKERS, value: "4"}
             - {name: PILLARIZE_TLS_CERT, value: /etc/pillarize/tls/tls.crt}
             - {name: PILLARIZE_TLS_KEY, value: /etc/pillarize/tls/tls.key}
             # The pod's own address, which is IPv4 or IPv6 as the cluster is.
