@@ -125,6 +125,8 @@ class Pending {
 ///
 /// Nothing connects until the first call. From then on, every call in a forked child of this
 /// process throws UsedAfterFork; the child may still read results and destroy anything.
+///
+/// Starting gRPC turns off the process's Abseil lock-order check, which gRPC's own locks can trip.
 class Client {
  public:
   /// `address` is "host:port", "unix:PATH", or a gRPC target for several replicas, such as
