@@ -1,6 +1,9 @@
 #include "proto/spec.hpp"
 
+#include <ranges>
+
 #include "pillarize/spec_keys.hpp"
+#include "pillarize/text.hpp"
 
 namespace pillarize::wire {
 namespace {
@@ -89,6 +92,12 @@ Spec decode(const v1::Spec& message) {
   take(message.default_columns(), spec.default_columns);
   take(message.encoder_channels(), spec.encoder_channels);
   return spec;
+}
+
+const Spec& find_model(const std::map<std::string, Spec>& models, const std::string& name) {
+  if (const auto found = models.find(name); found != models.end()) return found->second;
+  throw InvalidArgument("there is no model " + quote(name) + "; this server has " +
+                        (models.empty() ? "none" : join(models | std::views::keys)));
 }
 
 }  // namespace pillarize::wire

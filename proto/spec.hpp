@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -14,6 +15,9 @@ namespace pillarize::wire {
 /// Each spec key needs a line in both functions, which a test checks.
 void encode(const Spec& spec, v1::Spec& message);
 Spec decode(const v1::Spec& message);
+
+/// The model that a request names, among a server's. Throws InvalidArgument.
+const Spec& find_model(const std::map<std::string, Spec>& models, const std::string& name);
 
 /// Reads a list of a fixed length, unless it is empty. Throws InvalidArgument.
 template <typename T, std::size_t count, typename Repeated>

@@ -29,8 +29,12 @@ void check_output(const Limits& limits, const ResolvedSpec& spec, const Outputs&
                   std::span<const Stats> stats);
 
 /// The model's encoder, if it has one. Throws InvalidArgument for a canvas without one.
-std::optional<Encoding> encoding_of(const Config& config, const std::string& model, bool canvas,
-                                    bool channels_last);
+std::optional<Encoding> encoding_of(const Config& config, const std::string& model,
+                                    bool canvas = false, bool channels_last = false);
+
+inline Outputs outputs_for(const ResolvedSpec& spec, const std::optional<Encoding>& encoding) {
+  return encoding ? outputs_of(spec, *encoding) : Outputs();
+}
 
 /// The columns that a model takes from a request that names none.
 inline const std::vector<std::string>& input_columns(const ResolvedSpec& spec) {

@@ -132,7 +132,7 @@ void Engine::warm(Worker& worker) {
   std::map<std::string, Spec> specs = config_.models;
   specs.try_emplace("", Spec{.preset = "kitti"});
   for (const auto& [name, spec] : specs) {
-    const auto encoding = encoding_of(config_, name, false, false);
+    const auto encoding = encoding_of(config_, name);
     const ResolvedSpec resolved = resolve(merge(spec, {.fixed_shape = false}));
     const std::vector<float> points(1024 * resolved.fields.size());
     const Frame frame = Cloud::packed(points, resolved.fields);
@@ -177,8 +177,7 @@ void Engine::admit(Task& task) {
     task.ticket->hold(task.input_bytes += bytes);
     return pool_(bytes);
   });
-  if (const auto& encoding = task.decoded.encoding)
-    task.outputs = outputs_of(task.decoded.spec, *encoding);
+  task.outputs = outputs_for(task.decoded.spec, task.decoded.encoding);
   const Capacity needed =
       check_batch(config_.limits, task.decoded.spec, task.decoded.frames, task.outputs);
   const std::size_t message_bytes = task.decoded.load ? task.input_bytes : 0;

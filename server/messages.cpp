@@ -1,7 +1,5 @@
 #include "server/messages.hpp"
 
-#include <ranges>
-
 #include "pillarize/io/cloud_file.hpp"
 #include "pillarize/text.hpp"
 #include "server/checks.hpp"
@@ -12,15 +10,10 @@ namespace {
 Spec spec_of(const v1::VoxelizeRequest& request, const Config& config) {
   Spec spec = wire::decode(request.spec());
   if (request.model().empty()) return spec;
-  const auto model = config.models.find(request.model());
-  if (model == config.models.end()) {
-    throw InvalidArgument(
-        "there is no model " + quote(request.model()) + "; this server has " +
-        (config.models.empty() ? "none" : join(config.models | std::views::keys)));
-  }
-  if (!request.has_model_spec()) return merge(model->second, spec);
+  const Spec& model = wire::find_model(config.models, request.model());
+  if (!request.has_model_spec()) return merge(model, spec);
   const Spec seen = wire::decode(request.model_spec());
-  if (seen == model->second || resolve(seen) == resolve(model->second)) return spec;
+  if (seen == model || resolve(seen) == resolve(model)) return spec;
   throw InvalidArgument("the model " + quote(request.model()) +
                         " has another spec than when this client first asked; make a new client");
 }

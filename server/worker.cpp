@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "server/checks.hpp"
 #include "transport/gpu.hpp"
 
 namespace pillarize::server {
@@ -34,7 +35,7 @@ Result Worker::voxelize(const ResolvedSpec& spec, const std::optional<Encoding>&
 Voxelizer& Worker::voxelizer_for(const ResolvedSpec& spec,
                                  const std::optional<Encoding>& encoding) {
   const Layer* layers = encoding ? encoding->encoder.layers().data() : nullptr;
-  const Outputs outputs = encoding ? outputs_of(spec, *encoding) : Outputs();
+  const Outputs outputs = outputs_for(spec, encoding);
   const auto known = std::ranges::find_if(voxelizers_, [&](const Cached& cached) {
     const Outputs& own = cached.voxelizer.outputs();
     return cached.layers == layers && own.canvas == outputs.canvas &&

@@ -7,7 +7,6 @@
 #include "client/cpp/call.hpp"
 #include "client/cpp/connections.hpp"
 #include "client/cpp/fork.hpp"
-#include "proto/spec.hpp"
 
 namespace pillarize {
 
@@ -100,15 +99,7 @@ const std::string& Client::address() const { return state_->connections.address(
 ServerInfo describe_server(const std::string& address, const ClientOptions& options) {
   sdk::grpc_guard().enter();
   sdk::Connections connections(address, options);
-  const v1::DescribeReply reply = sdk::describe(connections, {address, options});
-  ServerInfo info{.version = reply.version(),
-                  .device = reply.device(),
-                  .presets{reply.presets().begin(), reply.presets().end()},
-                  .limits{reply.limits().begin(), reply.limits().end()}};
-  for (const auto& model : reply.models()) info.models[model.first] = wire::decode(model.second);
-  for (const auto& [name, encoder] : reply.encoders())
-    info.encoders[name] = {encoder.channels(), encoder.features(), encoder.checksum()};
-  return info;
+  return sdk::describe(connections, {address, options});
 }
 
 void check_health(const std::string& address, const ClientOptions& options) {

@@ -41,8 +41,8 @@ class LocalLink {
   Block allocate(std::size_t bytes, Device device, const Deadline& deadline);
 
   /// Moves `points` into shared memory, where they are not there yet, and sends the request once
-  /// fewer than `window` are unanswered. `points` must last until
-  /// the answer. Returns null if the call must go over gRPC: there is no room, or no server.
+  /// fewer than `window` are unanswered. `points` must last until the answer. Returns null if the
+  /// call must go over gRPC: there is no room, or no server.
   std::shared_ptr<Slot> send(v1::VoxelizeRequest header, Points& points,
                              const RequestOptions& options, std::size_t window,
                              const Deadline& deadline);

@@ -1,6 +1,5 @@
 #include "client/cpp/target.hpp"
 
-#include <set>
 #include <string>
 #include <utility>
 
@@ -18,24 +17,17 @@ std::unique_ptr<Target> target_of(const Spec& spec) {
   return target;
 }
 
-std::unique_ptr<Target> target_of(const v1::DescribeReply& server, const Spec& keys,
+std::unique_ptr<Target> target_of(const ServerInfo& server, const Spec& keys,
                                   const ClientOptions& options) {
-  const auto model = server.models().find(options.model);
-  if (model == server.models().end()) {
-    std::set<std::string> names;
-    for (const auto& other : server.models()) names.insert(other.first);
-    throw InvalidArgument("there is no model " + quote(options.model) + "; this server has " +
-                          (names.empty() ? "none" : join(names)));
-  }
-  auto target = target_of(merge(wire::decode(model->second), keys));
+  const Spec& model = wire::find_model(server.models, options.model);
+  auto target = target_of(merge(model, keys));
   target->request.set_model(options.model);
-  *target->request.mutable_model_spec() = model->second;
+  wire::encode(model, *target->request.mutable_model_spec());
   target->request.set_canvas(options.canvas);
   target->request.set_channels_last(options.channels_last);
 
-  if (const auto encoder = server.encoders().find(options.model);
-      encoder != server.encoders().end()) {
-    target->outputs = {.features = encoder->second.features(),
+  if (const auto encoder = server.encoders.find(options.model); encoder != server.encoders.end()) {
+    target->outputs = {.features = encoder->second.features,
                        .canvas = options.canvas,
                        .channels_last = options.channels_last};
     if (target->outputs.features < 1 || target->outputs.features > limits::channels) {
@@ -51,13 +43,20 @@ std::unique_ptr<Target> target_of(const v1::DescribeReply& server, const Spec& k
 
 }  // namespace
 
-v1::DescribeReply describe(Connections& connections, const Deadline& deadline) {
+ServerInfo describe(Connections& connections, const Deadline& deadline) {
   const wire::Received message(connections.channel().call(
       "/pillarize.v1.Voxelizer/Describe", wire::to_buffer(wire::serialize(v1::DescribeRequest())),
       deadline));
   v1::DescribeReply reply;
   wire::parse(message.parts(), reply, {}, {});
-  return reply;
+  ServerInfo info{.version = reply.version(),
+                  .device = reply.device(),
+                  .presets{reply.presets().begin(), reply.presets().end()},
+                  .limits{reply.limits().begin(), reply.limits().end()}};
+  for (const auto& model : reply.models()) info.models[model.first] = wire::decode(model.second);
+  for (const auto& [name, encoder] : reply.encoders())
+    info.encoders[name] = {encoder.channels(), encoder.features(), encoder.checksum()};
+  return info;
 }
 
 LazyTarget::LazyTarget(Spec keys, const ClientOptions& options) : keys_(std::move(keys)) {

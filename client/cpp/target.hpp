@@ -17,7 +17,7 @@ struct Target {
   v1::VoxelizeRequest request;
 };
 
-v1::DescribeReply describe(Connections& connections, const Deadline& deadline);
+ServerInfo describe(Connections& connections, const Deadline& deadline);
 
 /// A client's target, which for a model is asked of the server when it is first needed. Any thread
 /// may use it.

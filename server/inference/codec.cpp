@@ -84,7 +84,7 @@ void refuse_extensions(const std::string& tensor, const Parameters& parameters) 
   }
 }
 
-std::vector<std::size_t> outputs_of(const Message& request) {
+std::vector<std::size_t> named_outputs(const Message& request) {
   const auto names = result_tensors | std::views::keys;
   std::vector<std::size_t> outputs;
   for (const auto& output : request.outputs()) {
@@ -116,9 +116,7 @@ DecodedRequest without_points(const Models& models, const Message& request,
                          .encoding = encoding_of(models.server(), request.model_name(),
                                                  wants(&Result::canvas), settings.channels_last),
                          .deadline = settings.deadline};
-  const Result given = outline(
-      decoded.spec,
-      decoded.encoding ? pillarize::outputs_of(decoded.spec, *decoded.encoding) : Outputs());
+  const Result given = outline(decoded.spec, outputs_for(decoded.spec, decoded.encoding));
   for (const std::size_t i : outputs) {
     const auto& [name, member] = result_tensors[i];
     if (!(given.*member).present())
@@ -197,7 +195,7 @@ DecodedRequest decode(wire::Parts message, const Models& models, const Allocator
       message, request, {Message::kInputsFieldNumber, Message::kRawInputContentsFieldNumber},
       staging, transport::spread);
   const Settings settings = settings_of(request.parameters());
-  wanted = {request.model_name(), request.id(), outputs_of(request)};
+  wanted = {request.model_name(), request.id(), named_outputs(request)};
   DecodedRequest decoded = without_points(models, request, settings, wanted.outputs);
   decoded.frames.emplace_back(cloud_of(std::move(blobs), decoded.spec, settings, staging));
   return decoded;

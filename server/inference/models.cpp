@@ -72,9 +72,8 @@ inference::ModelMetadataResponse Models::metadata(const std::string& name,
   // Triton's clients have no `properties`, so this is where they can see the columns.
   reply.set_platform("pillarize(" + join(input_columns(spec), ",") + ")");
   describe(*reply.add_inputs(), input_name, {.shape = {any_size, std::ssize(input_columns(spec))}});
-  const auto encoding = encoding_of(config_, name, false, false);
   const Result result =
-      outline(spec, encoding ? outputs_of(spec, *encoding) : Outputs(),
+      outline(spec, outputs_for(spec, encoding_of(config_, name)),
               {.frames = 1, .rows = spec.fixed_shape ? spec.max_pillars : any_size});
   for (const auto& [output, member] : result_tensors) {
     if ((result.*member).present()) describe(*reply.add_outputs(), output, result.*member);
