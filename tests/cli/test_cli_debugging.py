@@ -44,6 +44,12 @@ def test_inspect_shows_how_a_spec_fits(points):
     assert "2 frames: max_pillars bites in 1" in text
 
 
+def test_inspect_counts_only_the_full_pillars_that_survive():
+    write("a.bin", np.float32([[x, 0, 0, 0] for x in (50, 50, 5, 40, 40, 6, 6)]))
+    flags = ["--preset=kitti", "--max-points=1", "--max-pillars=2", "--keep-pillars=nearest"]
+    assert json_lines("inspect", "a.bin", *flags)[0]["fit"]["overflowing_pillars"] == 1
+
+
 @pytest.mark.usefixtures("points")
 def test_inspect_reads_a_stored_result():
     out = voxelize("scan.bin", "--preset=kitti", "--layout=mean")
@@ -101,6 +107,9 @@ def test_explain_agrees_with_numpy(points):
     (line,) = json_lines("explain", "scan.bin", "--preset=kitti")
     assert line["moved"] == {name: (cells(q) != ours).any(1).sum() for name, q in ports.items()}
     assert min(line["moved"].values()) > 0
+    write("far.bin", points + np.float32([500, 0, 0, 0]))
+    frame = write("a.frame.yaml", "clouds: [far.bin, scan.bin]")
+    assert json_lines("explain", frame, "--preset=kitti")[0]["moved"] == line["moved"]
 
 
 def test_explain_counts_what_each_port_moves(data):

@@ -37,13 +37,18 @@ float round_to_half(float value) {
 /// x and y, and z if the spec clips it.
 std::size_t indexed_axes(const ResolvedSpec& spec) { return spec.clip_z ? 3 : 2; }
 
-double in_double(const ResolvedSpec& spec, std::size_t axis, float value) {
-  return (value - spec.range[axis]) / spec.voxel_size[axis];
+/// Each gives a function from a coordinate to what that port takes the floor of.
+auto in_double(const ResolvedSpec& spec, std::size_t axis) {
+  return [min = spec.range[axis], size = spec.voxel_size[axis]](float value) {
+    return (value - min) / size;
+  };
 }
 
-float by_reciprocal(const ResolvedSpec& spec, std::size_t axis, float value) {
-  return (value - static_cast<float>(spec.range[axis])) *
-         (1 / static_cast<float>(spec.voxel_size[axis]));
+auto by_reciprocal(const ResolvedSpec& spec, std::size_t axis) {
+  return [min = static_cast<float>(spec.range[axis]),
+          reciprocal = 1 / static_cast<float>(spec.voxel_size[axis])](float value) {
+    return (value - min) * reciprocal;
+  };
 }
 
 /// A port's cell, or -1 off the grid.
@@ -154,7 +159,7 @@ void explain_point(const ExplainOptions& options, const Settings& settings) {
     all.push_back({axis,
                    value,
                    index_steps(spec, axis, value),
-                   {in_double(spec, axis, value), by_reciprocal(spec, axis, value),
+                   {in_double(spec, axis)(value), by_reciprocal(spec, axis)(value),
                     index_steps(spec, axis, round_to_half(value)).quotient}});
     json[std::string(1, "xyz"[axis])] = to_json(all.back());
   }
@@ -169,39 +174,43 @@ struct Moved {
   std::array<float, 3> first{};
 };
 
-/// Adds those of the chunk of points that starts at `first`.
-void find_moved(const ResolvedSpec& spec, const Survey& found, std::size_t first,
+/// Each point's cell along x, y and z, or -1 off the grid.
+using Cells = std::array<std::vector<std::int32_t>, 3>;
+
+/// The cells that a port finds along one axis.
+std::vector<std::int32_t> port_cells(std::span<const float> values, auto quotient,
+                                     std::int64_t count) {
+  std::vector<std::int32_t> cells(values.size());
+  std::ranges::transform(values, cells.begin(),
+                         [=](float value) { return to_cell(quotient(value), count); });
+  return cells;
+}
+
+void find_moved(const ResolvedSpec& spec, const Points& chunk,
+                std::span<const std::int32_t> cell_of_point,
                 std::array<Moved, ports.size()>& moved) {
-  std::vector<std::vector<std::int32_t>> cells;
-  std::vector<std::vector<std::int32_t>> cells_in_half;
-  for (std::size_t axis = 0; axis < indexed_axes(spec); ++axis) {
-    std::vector<float> values = found.points.column(axis, first, Points::chunk);
-    cells.push_back(cells_along(spec, axis, values));
-    std::ranges::transform(values, values.begin(), round_to_half);
-    cells_in_half.push_back(cells_along(spec, axis, values));
-  }
-  for (std::size_t p = 0; p < cells.front().size(); ++p) {
-    const float* point = found.points[first + p];
-    bool inside = true;
-    std::array<bool, ports.size()> outside{};
-    std::array<bool, ports.size()> differs{};
-    for (std::size_t axis = 0; axis < cells.size(); ++axis) {
-      const std::int32_t ours = cells[axis][p];
-      const std::array theirs{to_cell(in_double(spec, axis, point[axis]), spec.grid_size[axis]),
-                              to_cell(by_reciprocal(spec, axis, point[axis]), spec.grid_size[axis]),
-                              cells_in_half[axis][p]};
-      inside = inside && ours >= 0;
-      for (std::size_t i = 0; i < ports.size(); ++i) {
-        outside[i] = outside[i] || theirs[i] < 0;
-        differs[i] = differs[i] || theirs[i] != ours;
-      }
+  Cells ours;
+  std::array<Cells, ports.size()> theirs;
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    std::vector<float> values = chunk.column(axis);
+    ours[axis] = cells_along(spec, axis, values);
+    if (axis >= indexed_axes(spec)) {
+      for (Cells& cells : theirs) cells[axis] = ours[axis];
+      break;
     }
-    // A point on the grid and in no cell was too close, and would be so in any port.
-    if (inside && found.cell_of_point[first + p] < 0) continue;
-    for (std::size_t i = 0; i < ports.size(); ++i) {
-      if (differs[i] && (inside || !outside[i]) && moved[i].count++ == 0) {
-        moved[i].first = {point[0], point[1], point[2]};
-      }
+    theirs[0][axis] = port_cells(values, in_double(spec, axis), spec.grid_size[axis]);
+    theirs[1][axis] = port_cells(values, by_reciprocal(spec, axis), spec.grid_size[axis]);
+    for (float& value : values) value = round_to_half(value);
+    theirs[2][axis] = cells_along(spec, axis, values);
+  }
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    const auto& [x, y, z] = theirs[i];
+    for (std::size_t p = 0; p < x.size(); ++p) {
+      if (x[p] == ours[0][p] && y[p] == ours[1][p] && z[p] == ours[2][p]) continue;
+      // A point on the grid and in no cell was too close, and would be so in any port.
+      const bool inside = std::min({ours[0][p], ours[1][p], ours[2][p]}) >= 0;
+      const bool counts = inside ? cell_of_point[p] >= 0 : std::min({x[p], y[p], z[p]}) >= 0;
+      if (counts && moved[i].count++ == 0) moved[i].first = {chunk[p][0], chunk[p][1], chunk[p][2]};
     }
   }
 }
@@ -210,9 +219,9 @@ void explain_file(const ExplainOptions& options, const Settings& settings) {
   const Frame frame = to_frame(read_input(options.input), settings.reading);
   const Survey found = io::naming(options.input, [&] { return survey(settings.spec, frame); });
   std::array<Moved, ports.size()> moved{};
-  for (std::size_t first = 0; first < found.points.size(); first += Points::chunk) {
-    find_moved(settings.spec, found, first, moved);
-  }
+  for_each_chunk(settings.spec, frame, [&](const Points& chunk, std::size_t first) {
+    find_moved(settings.spec, chunk, found.cell_of_point.subspan(first), moved);
+  });
   const std::string input = options.input;
   if (options.json) {
     Json json{

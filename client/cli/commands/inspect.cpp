@@ -59,7 +59,7 @@ CloudSummary summarize(const Cloud& cloud) {
     summary.fields.push_back({field.name.empty() ? unnamed : field.name, field.type});
     ++i;
   }
-  std::array<double, 1024> buffer{};
+  std::array<double, 4096> buffer{};
   for (std::size_t first = 0; first < cloud.size(); first += buffer.size()) {
     const std::span values(buffer.data(), std::min(buffer.size(), cloud.size() - first));
     for (std::size_t i = 0; i < cloud.fields.size(); ++i) {
@@ -86,16 +86,18 @@ Fit measure_fit(const Settings& settings, const Frame& frame) {
   Fit fit{.stats = found.stats,
           .pillars = found.pillars,
           .advice = advise(settings, frame, found.stats)};
-  for (std::size_t first = 0; first < found.points.size(); first += Points::chunk) {
+  for_each_chunk(spec, frame, [&](const Points& chunk, std::size_t) {
+    std::array<std::vector<std::int32_t>, 3> cells;
     for (std::size_t axis = 0; axis < 3; ++axis) {
-      const auto cells = cells_along(spec, axis, found.points.column(axis, first, Points::chunk));
-      for (std::size_t i = 0; i < cells.size(); ++i) {
-        const float* point = found.points[first + i];
-        const auto is_finite = [](float value) { return std::isfinite(value); };
-        fit.outside[axis] += cells[i] < 0 && std::all_of(point, point + 3, is_finite) ? 1 : 0;
-      }
+      cells[axis] = cells_along(spec, axis, chunk.column(axis));
     }
-  }
+    for (std::size_t i = 0; i < cells[0].size(); ++i) {
+      const float* point = chunk[i];
+      if (!std::isfinite(point[0]) || !std::isfinite(point[1]) || !std::isfinite(point[2]))
+        continue;
+      for (std::size_t axis = 0; axis < 3; ++axis) fit.outside[axis] += cells[axis][i] < 0 ? 1 : 0;
+    }
+  });
   if (found.cells.empty()) return fit;
   std::vector<std::int32_t> sizes;
   for (const Survey::Cell& cell : found.cells) {

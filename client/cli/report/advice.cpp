@@ -31,7 +31,7 @@ Frame thinned(Frame frame) {
 
 /// The finite values of one field, sorted.
 std::vector<float> sorted_column(const Points& points, std::size_t field) {
-  std::vector<float> values = points.column(field, 0, points.size());
+  std::vector<float> values = points.column(field);
   std::erase_if(values, [](float value) { return !std::isfinite(value); });
   std::ranges::sort(values);
   return values;
@@ -105,7 +105,10 @@ std::optional<Advice> intensity_scale(const Settings& settings, const Frame& fra
     return top > 1.5 * expected || (expected > 1 && top > 0 && top <= 1);
   };
   if (!odd(highest(sample, field))) return std::nullopt;
-  const float top = highest(Points(spec, frame), field);
+  float top = 0;
+  for_each_chunk(spec, frame, [&](const Points& chunk, std::size_t) {
+    top = std::max(top, highest(chunk, field));
+  });
   if (!odd(top)) return std::nullopt;
   const std::string finding =
       fmt::format("intensity reaches {:g} where the spec's data set has 0 to {}", top, expected);

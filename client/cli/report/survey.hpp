@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -13,24 +14,24 @@
 
 namespace pillarize::cli {
 
-/// A frame's points as the voxelizer sees them: a value for each of the spec's fields.
+/// Points as the voxelizer sees them: a value for each of the spec's fields.
 class Points {
  public:
-  /// A number of points whose columns stay in the cache.
-  static constexpr std::size_t chunk = 4096;
-
   Points(const ResolvedSpec& spec, const Frame& frame);
+  Points(const ResolvedSpec& spec, const Cloud& cloud, std::size_t first, std::size_t count);
 
   [[nodiscard]] std::size_t size() const { return values_.size() / width_; }
-  /// One field of the points from `first` on, and of at most `count`.
-  [[nodiscard]] std::vector<float> column(std::size_t field, std::size_t first,
-                                          std::size_t count) const;
+  [[nodiscard]] std::vector<float> column(std::size_t field) const;
   const float* operator[](std::size_t point) const { return &values_[point * width_]; }
 
  private:
   std::size_t width_;
   std::vector<float> values_;
 };
+
+/// Goes through a frame in chunks that stay in the cache. `first` counts the points before each.
+void for_each_chunk(const ResolvedSpec& spec, const Frame& frame,
+                    const std::function<void(const Points& chunk, std::size_t first)>& visit);
 
 /// What becomes of each point and each occupied cell of a frame, as the library finds it.
 struct Survey {
@@ -43,7 +44,6 @@ struct Survey {
     bool kept;
   };
 
-  Points points;
   /// In order of first appearance.
   std::vector<Cell> cells{};
   /// For each point, its place in `cells`, or -1.

@@ -39,7 +39,9 @@ struct AxisCells {
 AxisCells axis_cells(double min, double max, double size);
 
 /// A host cloud as the voxelizer sees it, [points, spec.fields]: transformed, scaled and filled.
-std::vector<float> read_points(const ResolvedSpec& spec, const Cloud& cloud);
+/// It gives at most `count` points, from `first` on.
+std::vector<float> read_points(const ResolvedSpec& spec, const Cloud& cloud, std::size_t first = 0,
+                               std::size_t count = SIZE_MAX);
 
 /// Fills `numbers` from host values that lie `step` bytes apart, and need not be aligned.
 void load_numbers(const std::byte* first, std::size_t step, ScalarType type,

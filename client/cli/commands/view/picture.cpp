@@ -89,10 +89,10 @@ class View {
     if (spec.max_points > 0) ramp_top_ = std::max<std::int64_t>(spec.max_points - 1, 1);
   }
 
-  std::string png(const std::string& title) {
+  std::string png(const std::string& title, const Frame& frame) {
     draw_title(title);
     draw_axes();
-    draw_points_off_grid();
+    draw_points_off_grid(frame);
     draw_cells();
     drawing_.outline(map_.grid, rule);
     if (map_.shows(0, 0)) drawing_.arrow(map_.across(0), map_.down(0), 16, ink);
@@ -146,13 +146,15 @@ class View {
     drawing_.text(plot.left - 11, plot.top + 12, "y (m)", {faint_ink, 15, 1});
   }
 
-  void draw_points_off_grid() {
-    for (std::size_t i = 0; i < found_.points.size(); ++i) {
-      const float* point = found_.points[i];
-      if (found_.cell_of_point[i] < 0 && map_.shows(point[0], point[1])) {
-        drawing_.fill({map_.across(point[0]), map_.down(point[1]), 1, 1}, off_grid);
+  void draw_points_off_grid(const Frame& frame) {
+    for_each_chunk(spec_, frame, [&](const Points& chunk, std::size_t first) {
+      for (std::size_t i = 0; i < chunk.size(); ++i) {
+        const float* point = chunk[i];
+        if (found_.cell_of_point[first + i] < 0 && map_.shows(point[0], point[1])) {
+          drawing_.fill({map_.across(point[0]), map_.down(point[1]), 1, 1}, off_grid);
+        }
       }
-    }
+    });
   }
 
   /// Where cells share a pixel, as layers do, the one that lost most shows.
@@ -245,9 +247,9 @@ class View {
   std::int64_t ramp_top_ = 1;
 };
 
-std::string draw(const std::string& title, const ResolvedSpec& spec, const Survey& found,
-                 int size) {
-  return View(spec, found, size).png(title);
+std::string draw(const std::string& title, const ResolvedSpec& spec, const Frame& frame,
+                 const Survey& found, int size) {
+  return View(spec, found, size).png(title, frame);
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ Exit run_view(const ViewOptions& options) {
   const Frame frame = to_frame(read_input(options.input), settings.reading);
   const Survey found = io::naming(options.input, [&] { return survey(settings.spec, frame); });
   std::string png =
-      load<Picture>().draw(options.input.filename(), settings.spec, found, options.size);
+      load<Picture>().draw(options.input.filename(), settings.spec, frame, found, options.size);
   png.insert(png_header_bytes, mark);
   io::write_file(options.output, std::array{std::as_bytes(std::span(png))});
   print_line(options.output.string() + ": " + kept_in_words(found.stats, found.pillars));
