@@ -28,6 +28,16 @@ def test_another_width_is_refused(count, width):
     assert f"fit {width} columns" in refused_by_both(write("a.bin", street(count, width)))
 
 
+@pytest.mark.parametrize("count", [5, 20, 45])
+def test_a_short_nuscenes_file_needs_its_ring(count):
+    assert "could have 4" in refused_by_both(write("a.pcd.bin", street(count)))
+    assert len(read_scan("a.pcd.bin", "kitti", columns=NAMES).points) == count
+    points = street(4 * count)
+    for fifth in (np.arange(4 * count) % 32, np.linspace(0, 0.5, 4 * count)):
+        five = write("a.pcd.bin", np.c_[points, fifth].astype("f4"))
+        assert kept_points(five) == kept_points(write("a.bin", points))
+
+
 def test_real_scans_of_another_width_are_refused(data):
     assert "fit 7 columns" in refused_by_both(CASES / "radar7.bin")
     waymo = np.fromfile(data / "waymo/waymo_seq0_frame100_5f.bin", "f4")[:2500]

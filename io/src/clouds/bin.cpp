@@ -113,6 +113,20 @@ std::size_t find_width(std::span<const std::byte> bytes, std::vector<std::size_t
       (allowed.empty() ? "" : ", or has " + join(allowed, " or ") + " columns" + name_them));
 }
 
+/// Whether a scan too short to show its width could be rows of four. Read as rows of five, it would
+/// have x, y and z in turn where the ring, or else a time lag, belongs.
+bool may_lack_ring(Floats values) {
+  constexpr std::size_t width = 5;
+  constexpr std::size_t enough_points = 100;
+  if (values.size() >= enough_points * width || values.size() % (4 * width) != 0) return false;
+  for (std::size_t i = width - 1; i < values.size(); i += width) {
+    const bool ring_or_lag =
+        values[i] >= 0 && (values[i] == std::trunc(values[i]) || values[i] < 1);
+    if (!ring_or_lag) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 void check_rows(std::span<const std::byte> bytes, const Names& columns) {
@@ -123,7 +137,11 @@ bool is_nuscenes(const Bytes& file, const Columns& columns) {
   const ResolvedSpec spec = columns.spec.value_or(ResolvedSpec{});
   const bool for_arrays = !columns.assumed.empty();
   const Names& stated = for_arrays ? columns.assumed : spec.default_columns;
-  if (stated.empty()) return true;
+  if (stated.empty()) {
+    if (!may_lack_ring({file.data})) return true;
+    throw InvalidArgument("its suffix says " + join(nuscenes_columns, ",") +
+                          ", but its fifth column is no ring, and it could have 4" + name_them);
+  }
   if (const std::size_t width = nuscenes_columns.size(); stated.size() != width) {
     return find_width(file.data, {width, stated.size()}, join(nuscenes_columns, ",")) == width;
   }
