@@ -116,6 +116,14 @@ def test_evaluation_has_the_bytes_of_a_voxelizer_and_a_gradient(device, spec):
     assert_near(step(ours, ours(points)[0]), step(theirs, run(points)))
 
 
+def test_evaluation_gives_the_same_for_a_nan_with_and_without_gradients(device):
+    ours, points = make(SPEC, [8], device).eval(), clouds(device, 3000)
+    points[0][::7, 3] = torch.nan
+    with torch.no_grad():
+        expected = ours(points)
+    assert torch.equal(ours(points), expected)
+
+
 def test_a_frozen_norm_and_a_cumulative_one():
     ours, points = make(SPEC, [8, 8], "cpu", canvas=False), clouds("cpu", 3000)
     theirs, run = twin(ours, [8, 8], "cpu")

@@ -107,7 +107,7 @@ class PillarEncoder(nn.Module):
             if torch.is_grad_enabled() and any(p.requires_grad for p in self.parameters()):
                 # The fused kernel's values, with the gradient of the other path.
                 again, _ = self._differentiable(points, layers)
-                features = features + (again - again.detach())
+                features = features + (again - again.detach()).nan_to_num()
 
         dtype = torch.float16 if spec.dtype == "float16" else layers[0][0].weight.dtype
         kind = "cuda" if features.is_cuda else "cpu"
