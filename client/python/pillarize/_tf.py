@@ -7,7 +7,7 @@ from typing import Any
 
 from . import _native
 from .errors import InvalidArgument
-from .poses import from_parts
+from .poses import from_parts, to_nanoseconds
 
 Matrix = Sequence[float]
 
@@ -82,8 +82,7 @@ class Tree:
         if link is None or link.parent != parent or link.static != static:
             link = self._links[child] = _Link(parent, static)
             self._routes.clear()
-        time = stamped.header.stamp
-        link.add(time.sec * 1_000_000_000 + time.nanosec, stamped.transform)
+        link.add(to_nanoseconds(stamped.header), stamped.transform)
 
     def ancestors(self, frame: str) -> list[str]:
         """The frame itself, and then each one up to the root."""
