@@ -231,6 +231,10 @@ def test_what_only_the_config_knows_of_its_encoder(setting, words):
     with pytest.raises(InvalidArgument, match=f"{words}.*points_only"):
         Voxelizer(spec).spec.to_yaml()
     assert "max_points: 32" in spec.to_yaml(points_only=True)
+    if "norm_cfg" in setting:
+        kept = Voxelizer(spec, encoder=pillarize.load_encoder(state_dict(), epsilon=1e-5)).spec
+        with pytest.raises(InvalidArgument, match=words):
+            Voxelizer(kept, encoder=encoder)
 
 
 @pytest.fixture

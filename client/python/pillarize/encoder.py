@@ -112,7 +112,9 @@ def for_encoder(spec: Spec) -> Spec:
     pooling, _ = spec._trained
     if pooling != "max":
         raise InvalidArgument(f"the config's encoder pools with mode={pooling!r}, not the maximum")
-    return from_texts(spec._stated.for_encoder().texts(), spec.columns)
+    rows = from_texts(spec._stated.for_encoder().texts(), spec.columns)
+    vars(rows)["_trained"] = spec._trained
+    return rows
 
 
 def spec_for(encoder: Encoder, spec: Spec) -> Spec:

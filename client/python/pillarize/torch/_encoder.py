@@ -75,7 +75,7 @@ class PillarEncoder(nn.Module):
         if self.training_spec.channels != self.spec.channels:
             raise InvalidArgument("training_spec must have the same channels as the spec")
 
-        eps = Spec(spec)._trained.epsilon if eps is None else eps
+        eps = self.spec._trained.epsilon if eps is None else eps
         layers, shapes, inputs = [], [], len(self.spec.channels)
         for index, width in enumerate(num_filters, 1):
             outputs = width // 2 if style.halves_widths and index < len(num_filters) else width
@@ -89,7 +89,7 @@ class PillarEncoder(nn.Module):
         Encoder((np.zeros(shape), np.zeros(shape[0])) for shape in shapes)
         self.add_module(style.layers, nn.ModuleList(layers))
         self.register_load_state_dict_pre_hook(_rename_keys)
-        self._yaml = self.spec.to_yaml()
+        self._yaml = self.spec.to_yaml(points_only=True)
         self._packers = [
             Voxelizer(each, packed=True, dtype="float32")
             for each in (self.spec, self.training_spec)
