@@ -162,6 +162,9 @@ std::vector<Case> all_cases() {
   cases.push_back(ouster_records(kitti));
   cases.push_back(transformed_sweeps(nuscenes[0]));
   add_alone("half_in_one_cell/raw", {.preset = "kitti"}, changed(kitti, crowd(2)));
+  add_alone("half_in_one_cell/openpcdet_packed_uncapped",
+            {.preset = "kitti", .layout = Layout::openpcdet, .packed = true, .capped = false},
+            changed(kitti, crowd(2)));
   add_alone("all_in_one_cell/raw", {.preset = "kitti"}, changed(kitti, crowd(1)));
   add_alone("each_in_its_own_cell/raw", {.preset = "kitti"}, changed(kitti, spread));
   add_alone("kitti_tenfold/raw", {.preset = "kitti"}, changed(kitti, tenfold));

@@ -1,5 +1,7 @@
-"""The least that a job's bytes cost on each route, in microseconds."""
+"""The least that a job's bytes cost on each route, and its arithmetic, in microseconds."""
 
+import functools
+import itertools
 import socket
 import subprocess
 import threading
@@ -20,6 +22,28 @@ def compact_bytes(job: Job) -> int:
     if voxels is None or voxels.ndim == 2:
         return sizes(job)[1] - (0 if canvas is None else canvas.nbytes)
     return 4 * len(job.spec.fields) * int(job.pillars.num_points.sum()) + 20 * len(voxels)
+
+
+@functools.cache
+def multiply_add(device: str) -> float:
+    """One of those in a large float32 matrix product."""
+    if device == "cpu":
+        square = np.random.default_rng(0).random((1024, 1024), np.float32)
+        return median_time(lambda _: square @ square) / 1024**3
+    import torch
+
+    on_gpu = torch.rand((4096, 4096), device="cuda")
+    return median_time(lambda _: (on_gpu @ on_gpu, torch.cuda.synchronize())) / 4096**3
+
+
+def arithmetic(job: Job, device: str) -> float:
+    """The encoder's products. A layer takes the pooled inputs once for each pillar."""
+    if not job.widths:
+        return 0
+    rows, pillars = int(job.pillars.num_points.sum()), len(job.pillars.coords)
+    later = sum(inputs * outputs for inputs, outputs in itertools.pairwise(job.widths))
+    count = rows * len(job.spec.channels) * job.widths[0] + (rows + pillars) * later
+    return count * multiply_add(device)
 
 
 def memory(job: Job) -> float:

@@ -60,7 +60,7 @@ def native(program: subprocess.Popen, folder: Path, place: str, job: Job) -> Tim
     for file in files:
         file.unlink(missing_ok=True)
     job.check(answer["digests"])
-    return Timing(answer["first"], answer["median"])
+    return Timing(answer["first"], answer["median"], answer.get("held", 0))
 
 
 def python(device: str, job: Job) -> Timing | None:

@@ -19,10 +19,11 @@ TENSORS = ("voxels", "coords", "num_points", "point_to_pillar", "features", "can
 
 
 class Timing(NamedTuple):
-    """Microseconds."""
+    """Microseconds, and where it is known, the bytes that the voxelizer then holds."""
 
     first: float
     median: float
+    held: int = 0
 
 
 class Job:
@@ -32,6 +33,7 @@ class Job:
         self.keys = feature.all_keys()
         self.spec = pillarize.Spec(**self.keys)
         self.is_scatter = feature.scatter
+        self.widths = feature.widths
         self.model = feature.model if feature.widths else None
         self.encoder = folder / f"{self.model}.safetensors" if self.model else None
         self.canvas, self.channels_last = feature.canvas, feature.channels_last

@@ -1,6 +1,7 @@
 """Times every feature through every interface at three sizes, and ranks them by their floors.
 
-PYTHONPATH=build/python:benchmarks/python python benchmarks/matrix/matrix.py [--device cuda]
+export PYTHONPATH=build/python:benchmarks/python OMP_NUM_THREADS=1
+python benchmarks/matrix/matrix.py [--device cuda]
 """
 
 import argparse
@@ -114,9 +115,16 @@ def main() -> None:
                 row = []
                 for interface, column in columns.items():
                     if timing := column.time(job):
-                        floor = column.floor(job)
+                        floor = max(column.floor(job), floors.arithmetic(job, options.device))
                         where = {"feature": name, "size": size, "interface": interface}
-                        cells.append({**where, **timing._asdict(), "floor": floor})
+                        cells.append(
+                            {
+                                **where,
+                                **timing._asdict(),
+                                "floor": floor,
+                                "bytes": sum(floors.sizes(job)),
+                            }
+                        )
                     row.append(
                         f"{timing.median:,.0f} ({timing.median / floor:.1f})" if timing else ""
                     )
@@ -128,16 +136,22 @@ def main() -> None:
     for cell in sorted(cells, key=lambda cell: -cell["median"] / cell["floor"])[:10]:
         print("{feature}, {size}, {interface}: {median:,.0f} µs, floor {floor:,.0f}".format(**cell))
 
-    print("\nSteepest growth from a scan to ten, beside the floor's:")
+    print_growth(cells, "time", "median", "floor")
+    print_growth(cells, "memory", "held", "bytes")
+
+
+def print_growth(cells: list[dict[str, Any]], what: str, ours: str, least: str) -> None:
+    print(f"\nSteepest growth in {what} from a scan to ten, beside that of the {least}:")
     scan_cells = {(c["feature"], c["interface"]): c for c in cells if c["size"] == SIZES[1]}
     growth = [
-        (ten["median"] / one["median"], ten["floor"] / one["floor"], *key)
+        (ten[ours] / one[ours], ten[least] / one[least], *key)
         for ten in cells
         if ten["size"] == SIZES[2]
         and (one := scan_cells.get(key := (ten["feature"], ten["interface"])))
+        and one[ours]
     ]
-    for ours, floor, *key in sorted(growth, reverse=True)[:10]:
-        print(f"{', '.join(key)}: {ours:.1f}x, floor {floor:.1f}x")
+    for found, expected, *key in sorted(growth, reverse=True)[:10]:
+        print(f"{', '.join(key)}: {found:.1f}x, against {expected:.1f}x")
 
 
 if __name__ == "__main__":

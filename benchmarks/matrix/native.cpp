@@ -98,7 +98,9 @@ Json time_job(const Json& job, Device device) {
   }
   Voxelizer voxelize(io::parse_spec(job.at("spec").get<std::string>()), encoding, device);
   if (job.contains("scatter")) return time_scatter(job, voxelize(batches[0]), place);
-  return time_calls(job.at("seconds"), [&](std::size_t i) { return voxelize(batches[i]); });
+  Json answer = time_calls(job.at("seconds"), [&](std::size_t i) { return voxelize(batches[i]); });
+  answer["held"] = voxelize.bytes_held();
+  return answer;
 }
 
 }  // namespace
