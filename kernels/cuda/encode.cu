@@ -194,7 +194,11 @@ class PillarEncoder {
 
   __device__ __forceinline__ void run() {
     // A large pillar would count among the rows, though it is no work for these warps.
-    pieces&& launch_.has_pieces ? reader_.share_by_pillars(1) : reader_.share_by_rows();
+    if (pieces && launch_.has_pieces) {
+      reader_.share_by_pillars(1);
+    } else {
+      reader_.share_by_rows();
+    }
     const bool is_piece = reader_.takes_pieces();
     const std::uint32_t window = launch_.space.window;
     const std::uint32_t first_layer =

@@ -381,6 +381,7 @@ class BucketGrouper {
     if (is_staged()) {
       spread(space_.order + start + rank, run.lanes);
     } else if (launch_.needs_order) {
+      // Scattered stores are slow, so where runs are long, the warp writes them together.
       const std::uint32_t at = base_ + start + rank;
       const bool is_long = __popc(run.lanes) > 2 && __popc(run.lanes) <= room;
       const bool together = warp_sum(is_long ? __popc(run.lanes) : 0) > 192;
@@ -389,9 +390,8 @@ class BucketGrouper {
       if (together) write_runs(launch_.order, long_run, at, value);
     }
     if (launch_.format.point_map && run.lanes != 0) {
-      launch_
-          .point_to_pillar[frame_.slice().first_point + run.tile_start + highest_bit(run.lanes)] =
-          first_point % set_aside;
+      const std::uint32_t last = run.tile_start + highest_bit(run.lanes);
+      launch_.point_to_pillar[frame_.slice().first_point + last] = first_point % set_aside;
     }
   }
 

@@ -84,6 +84,7 @@ __device__ __forceinline__ void average_large_pillars(const Launch& launch) {
       const float sum = sum_in_order(summands(field), count);
       if (lane() == 0) large.values()[field] = mean_of(sum, piece.count);
     }
+    // The encoder's maxima.
     for (std::uint32_t v = launch.averaged + threadIdx.x; v < launch.large_values;
          v += piece_points)
       large.values()[v] = 0;
