@@ -130,7 +130,7 @@ Shape parse_shape(std::string_view text) {
 }
 
 std::string npy_type(ScalarType type) {
-  return (size_of(type) == 1 ? "|" : "<") + to_text(type_codes[static_cast<int>(type) - 1]);
+  return std::string(size_of(type) == 1 ? "|" : "<").append(type_codes[static_cast<int>(type) - 1]);
 }
 
 std::optional<ScalarType> type_of_code(std::string_view code) {
