@@ -25,6 +25,10 @@ std::optional<Field> only_field(std::span<const Field> fields, std::string_view 
 
 }  // namespace
 
+bool is_unnamed(std::span<const Field> fields) {
+  return std::ranges::all_of(fields, &std::string::empty, &Field::name);
+}
+
 std::vector<std::size_t> unnamed_widths(const ResolvedSpec& spec) {
   if (!spec.default_columns.empty()) return {spec.default_columns.size()};
   std::vector<std::size_t> widths{spec.fields.size()};

@@ -111,7 +111,7 @@ struct BoundFields {
 BoundFields bind_fields(const ResolvedSpec& spec, const Cloud& cloud,
                         std::vector<FieldSource>& fields) {
   if (cloud.fields.empty()) refuse("the cloud has no fields");
-  const bool unnamed = std::ranges::all_of(cloud.fields, &std::string::empty, &Field::name);
+  const bool unnamed = is_unnamed(cloud.fields);
   std::span<const std::string> names;
   if (unnamed) names = unnamed_columns(spec, cloud.fields.size(), cloud.size());
   // Columns that are the spec's own fields, in order, need no search.

@@ -13,6 +13,7 @@
 #include <tuple>
 #include <utility>
 
+#include "pillarize/columns.hpp"
 #include "pillarize/error.hpp"
 #include "pillarize/io/cloud_file.hpp"
 #include "pillarize/io/frame_file.hpp"
@@ -221,8 +222,7 @@ Result to_result(const Tensors& tensors, const Counts& counts, const GridSize& g
 
 void name_columns(Cloud& cloud, const std::vector<std::string>& names) {
   std::vector<Field>& fields = cloud.fields;
-  const bool unnamed = std::ranges::all_of(fields, &std::string::empty, &Field::name);
-  if (names.empty() || fields.empty() || !unnamed) return;
+  if (names.empty() || fields.empty() || !is_unnamed(fields)) return;
   if (names.size() != fields.size()) {
     throw InvalidArgument("columns has " + std::to_string(names.size()) + " names, but there are " +
                           std::to_string(fields.size()) + " columns");

@@ -36,10 +36,6 @@ void unpack_colours(std::vector<Field>& fields) {
   fields.insert(fields.erase(packed), colours.begin(), colours.end());
 }
 
-bool is_unnamed(const std::vector<Field>& fields) {
-  return std::ranges::all_of(fields, &std::string::empty, &Field::name);
-}
-
 /// One list of columns may serve a run's .bin files and its PCDs, which then need no new names.
 bool names_agree(const std::vector<Field>& fields, std::span<const std::string> given) {
   const auto in_both = std::ranges::count_if(given, [&](const std::string& name) {
@@ -53,12 +49,13 @@ bool names_agree(const std::vector<Field>& fields, std::span<const std::string> 
 
 void rename_fields(std::vector<Field>& fields, std::span<const std::string> names,
                    const Warn& warn) {
-  const std::string own =
-      join(fields | std::views::transform([](auto& f) { return quote(f.name); }));
+  const auto own = [&] {
+    return join(fields | std::views::transform([](auto& f) { return quote(f.name); }));
+  };
   if (names.size() != fields.size()) {
     if (names_agree(fields, names)) return;
     throw InvalidArgument("it has " + to_text(fields.size()) + " columns" +
-                          (is_unnamed(fields) ? "" : " (" + own + ")") + ", not the " +
+                          (is_unnamed(fields) ? "" : " (" + own() + ")") + ", not the " +
                           to_text(names.size()) + " given (" + join(names, ",") + ")");
   }
   bool moved = false;
@@ -66,7 +63,8 @@ void rename_fields(std::vector<Field>& fields, std::span<const std::string> name
     moved = moved ||
             (fields[i].name != names[i] && std::ranges::count(fields, names[i], &Field::name) > 0);
   }
-  if (moved && warn) warn("its columns, " + own + ", are renamed in order to " + join(names, ","));
+  if (moved && warn)
+    warn("its columns, " + own() + ", are renamed in order to " + join(names, ","));
   for (std::size_t i = 0; i < names.size(); ++i) fields[i].name = names[i];
 }
 

@@ -232,8 +232,7 @@ std::vector<Field> to_fields(const CloudFile& file, std::vector<Column>& columns
 
 /// For each field, whether a cell that is no number is an error. Other such columns are left out.
 std::vector<char> needed_fields(const ResolvedSpec& spec, const std::vector<Field>& fields) {
-  std::vector<char> needed(fields.size(),
-                           std::ranges::all_of(fields, &std::string::empty, &Field::name));
+  std::vector<char> needed(fields.size(), is_unnamed(fields));
   static const std::vector<std::string> axes{"x", "y", "z"};
   for (const std::string& name : spec.fields.empty() ? axes : spec.fields) {
     if (const auto field = find_field(spec, fields, name)) {

@@ -15,6 +15,9 @@
 // request.
 namespace pillarize {
 
+/// Whether no field has a name, as in a plain array.
+bool is_unnamed(std::span<const Field> fields);
+
 /// How many columns a cloud without names may have, the likeliest first: the spec's
 /// `default_columns`, or else one for each of its fields, or fewer if `fill` covers the rest.
 std::vector<std::size_t> unnamed_widths(const ResolvedSpec& spec);
