@@ -45,6 +45,23 @@ TEST_P(Contract, EveryRoundingToHalfPrecision) {
   EXPECT_TRUE(is_exact(GetParam(), spec, {Cloud::packed(points, 6)}));
 }
 
+TEST_P(Contract, EveryHalfPrecisionNumberIsRead) {
+  std::vector<std::uint16_t> points;
+  for (std::uint16_t bits = 0; bits <= 0x7C00; ++bits) {
+    for (const std::uint16_t value : {bits, static_cast<std::uint16_t>(bits | 0x8000U)})
+      points.insert(points.end(), {to_half(1), to_half(2), 0, value, value});
+  }
+  Cloud cloud{.data = std::as_bytes(std::span(points)), .width = points.size() / 5};
+  Spec spec{.preset = "kitti", .packed = true, .capped = false};
+  spec.fields = {"x", "y", "z", "fourth", "fifth"};
+  for (const std::string& name : *spec.fields) {
+    cloud.fields.push_back(
+        {name, static_cast<std::uint32_t>(cloud.point_step), ScalarType::float16});
+    cloud.point_step += 2;
+  }
+  EXPECT_TRUE(is_exact(GetParam(), spec, {cloud}));
+}
+
 TEST_P(Contract, ThePointMapChangesNothingElse) {
   const auto points = random_scan(20'000, 4, 2);
   Spec spec{.preset = "kitti", .max_pillars = 2000, .layout = Layout::openpcdet};

@@ -116,15 +116,17 @@ void store(std::byte* at, ScalarType type, double value) {
   put(std::abs(value) < 1e18 ? static_cast<std::int64_t>(value) : -1);
 }
 
-/// The spec's fields in order as float32, or shuffled with gaps and of any type.
+/// The spec's fields in order as float32 or float16, or shuffled with gaps and of any type.
 void draw_layout(Dice& dice, const Spec& spec, bool packed, Cloud& cloud) {
   for (const std::string& name : *spec.fields) {
     const bool optional = name == "time_lag" || spec.fill->contains(name);
     if (!optional || dice.one_in(2)) cloud.fields.push_back({name});
   }
   const bool aligned = packed || dice.one_in(2);
+  const bool halves = packed && dice.one_in(4);
   for (std::size_t i = 0; i < cloud.fields.size(); ++i) {
     Field& field = cloud.fields[i];
+    if (halves) field.type = ScalarType::float16;
     if (!packed) {
       std::swap(field, cloud.fields[i + dice.below(cloud.fields.size() - i)]);
       if (dice.one_in(2)) field.type = static_cast<ScalarType>(1 + dice.below(11));
