@@ -148,11 +148,7 @@ void find_fast_paths(Source& source, std::span<const FieldSource> fields) {
     return !is_read(field) || ((strides | field.offset) & (size_of(field.type) - 1)) == 0;
   });
   source.wide = strides % 16 == 0;
-  for (const FieldSource& field : fields) {
-    const FieldSource plain{0, 4U * source.plain_fields, ScalarType::float32, Mode::copy};
-    if (strides % 4 != 0 || field != plain) break;
-    ++source.plain_fields;
-  }
+  if (strides % 4 == 0) source.plain_fields = leading_fields(fields, ScalarType::float32);
 }
 
 bool has_shift(const ResolvedSpec& spec) { return spec.shift != std::array<double, 3>{}; }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
 
 #include "core/grid.hpp"
 #include "core/portable.hpp"
@@ -23,6 +24,15 @@ struct FieldSource {
 
   bool operator==(const FieldSource&) const = default;
 };
+
+/// How many leading fields are values of `type`, side by side from the start of the point, that
+/// need no scale.
+inline std::uint32_t leading_fields(std::span<const FieldSource> fields, ScalarType type) {
+  FieldSource next{0, 0, type, FieldSource::Mode::copy};
+  std::uint32_t count = 0;
+  for (; count < fields.size() && fields[count] == next; ++count) next.offset += size_of(type);
+  return count;
+}
 
 PILLARIZE_PORTABLE bool is_close(float x, float y, float min_range) {
   return both(fabsf(x) < min_range, fabsf(y) < min_range);

@@ -97,17 +97,6 @@ HWY_FLATTEN std::uint32_t transform_any(const Stretch& of, const Reader& reader)
                    [&](std::size_t i) { return std::tuple(in[0][i], in[1][i], in[2][i], 0.0F); });
 }
 
-/// How many leading fields are float16 values, side by side from the start of the point, that need
-/// no scale.
-std::uint32_t leading_halves(const Reader& reader, std::uint32_t fields) {
-  std::uint32_t f = 0;
-  while (f < fields &&
-         reader.field_source(f) == FieldSource{0, 2 * f, ScalarType::float16, Mode::copy}) {
-    ++f;
-  }
-  return f;
-}
-
 /// Widens the first four float16 values of each point, once they lie side by side.
 HWY_FLATTEN void widen_four(const Stretch of, float* __restrict to) {
   std::array<std::uint16_t, std::size_t{4} * chunk_points> halves;
@@ -117,31 +106,34 @@ HWY_FLATTEN void widen_four(const Stretch of, float* __restrict to) {
   for (std::size_t i = 0; i < 4 * of.count; ++i) to[i] = widen_half(halves[i]);
 }
 
+/// Writes four floats of each row, from points that start with x, y and z as floats.
+std::uint32_t convert_four(const Stretch& of, const Reader& reader) {
+  if (reader.source.transform == Source::no_transform) {
+    copy_four(of.points, of.step, of.count, of.rows, of.pitch);
+    return 0;
+  }
+  if (of.step == 16) return transform_packed(of, of.points, reader);
+  std::array<float, std::size_t{4} * chunk_points> staged;
+  copy_four(of.points, of.step, of.count, staged.data(), 4);
+  return transform_packed(of, staged.data(), reader);
+}
+
 std::uint32_t convert_stretch(const Stretch of, const Reader& reader, std::uint32_t fields) {
   const Source& source = reader.source;
   std::uint32_t close_points = 0;
   std::uint32_t done = 0;
-  const bool transformed = source.transform != Source::no_transform;
-  const std::uint32_t halves = of.step >= 8 ? leading_halves(reader, fields) : 0;
-  const std::uint32_t floats = of.step >= 16 ? source.plain_fields : 0;
-  if (std::max(halves, floats) >= 3) {
-    // Points that start with three floats or halves go on four values at a time.
-    done = std::min(std::max(halves, floats), 4U);
-    std::array<float, std::size_t{4} * chunk_points> staged;
-    const void* points = of.points;
-    std::size_t step = of.step;
-    if (halves != 0 || (transformed && step != 16)) {
-      halves != 0 ? widen_four(of, staged.data())
-                  : copy_four(points, step, of.count, staged.data(), 4);
-      points = staged.data();
-      step = 16;
-    }
-    if (transformed) {
-      close_points = transform_packed(of, points, reader);
-    } else {
-      copy_four(points, step, of.count, of.rows, of.pitch);
-    }
-  } else if (transformed) {
+  if (source.plain_fields >= 3 && of.step >= 16) {
+    close_points = convert_four(of, reader);
+    done = std::min<std::uint32_t>(source.plain_fields, 4);
+  } else if (const std::uint32_t halves =
+                 leading_fields({&reader.field_source(0), fields}, ScalarType::float16);
+             halves >= 3 && of.step >= 8) {
+    std::array<float, std::size_t{4} * chunk_points> widened;
+    widen_four(of, widened.data());
+    const auto* points = reinterpret_cast<const std::byte*>(widened.data());
+    close_points = convert_four({points, 16, of.count, of.rows, of.pitch}, reader);
+    done = std::min(halves, 4U);
+  } else if (source.transform != Source::no_transform) {
     close_points = transform_any(of, reader);
     done = 3;
   }
