@@ -30,11 +30,7 @@ void check(cudaError_t status) {
 class Stopwatch {
  public:
   Stopwatch() {
-    if (const char* share = std::getenv("PILLARIZE_MULTIPROCESSORS")) {
-      stream = share_.emplace(std::stoi(share)).stream();
-    } else {
-      check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-    }
+    if (stream == nullptr) check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     check(cudaEventCreate(&start_));
     check(cudaEventCreate(&stop_));
   }
@@ -68,10 +64,9 @@ class Stopwatch {
     return each / static_cast<double>(calls);
   }
 
-  cudaStream_t stream = nullptr;
+  cudaStream_t stream = test::confined_stream();
 
  private:
-  std::optional<test::GreenContext> share_;
   cudaEvent_t start_ = nullptr;
   cudaEvent_t stop_ = nullptr;
 };

@@ -12,6 +12,10 @@
 #include "support/golden.hpp"
 #include "support/reference.hpp"
 
+#if PILLARIZE_CUDA
+#include "support/green_context.hpp"
+#endif
+
 namespace pillarize::bench {
 namespace {
 
@@ -74,14 +78,14 @@ Json time_calls(double seconds, const std::function<Result(std::size_t)>& call) 
   return answer;
 }
 
-Json time_scatter(const Json& job, const Result& pillars, Device place) {
+Json time_scatter(const Json& job, const Result& pillars, Device place, Stream stream) {
   std::string values = test::read_file(job.at("scatter"));
   const std::int64_t rows = pillars.coords.shape[0];
   const Tensor features = test::copy_to(
       place, Tensor{values.data(), ScalarType::float32, {rows, std::ssize(values) / 4 / rows}});
   const Canvas canvas{pillars.grid_size, 1, job.at("channels_last")};
   return time_calls(job.at("seconds"), [&](std::size_t) {
-    Result out{.voxels = scatter(features, pillars.coords, canvas)};
+    Result out{.voxels = scatter(features, pillars.coords, canvas, stream)};
     synchronize(place);
     return out;
   });
@@ -97,8 +101,13 @@ Json time_job(const Json& job, Device device) {
     encoding = Encoding{io::load_encoder(file), job.at("canvas"), job.at("channels_last")};
   }
   Voxelizer voxelize(io::parse_spec(job.at("spec").get<std::string>()), encoding, device);
-  if (job.contains("scatter")) return time_scatter(job, voxelize(batches[0]), place);
-  Json answer = time_calls(job.at("seconds"), [&](std::size_t i) { return voxelize(batches[i]); });
+  CallOptions options;
+#if PILLARIZE_CUDA
+  options.stream = test::confined_stream();
+#endif
+  const auto call = [&](std::size_t i) { return voxelize(batches[i], options); };
+  if (job.contains("scatter")) return time_scatter(job, call(0), place, options.stream);
+  Json answer = time_calls(job.at("seconds"), call);
   answer["held"] = voxelize.bytes_held();
   return answer;
 }

@@ -3,6 +3,9 @@
 #include <cuda.h>
 #include <dlfcn.h>
 
+#include <cstdlib>
+#include <string>
+
 #include "pillarize/cuda_support.hpp"
 #include "pillarize/device.hpp"
 
@@ -54,5 +57,13 @@ class GreenContext {
 #endif
   Stream stream_ = nullptr;
 };
+
+/// A stream with as many multiprocessors as PILLARIZE_MULTIPROCESSORS says, or null if it is unset.
+inline Stream confined_stream() {
+  const char* count = std::getenv("PILLARIZE_MULTIPROCESSORS");
+  if (count == nullptr) return nullptr;
+  static const GreenContext share(std::stoi(count));
+  return share.stream();
+}
 
 }  // namespace pillarize::test
