@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 import struct
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -47,7 +47,8 @@ class Bag(contextlib.ExitStack):
 
     def messages(self, topics: Collection[str]) -> Iterator[Message]:
         for part in self._parts:
-            yield from self._read(part, topics)
+            # SQLite refuses to close during a query, so closing the bag ends the reading first.
+            yield from self.enter_context(contextlib.closing(self._read(part, topics)))
 
     def _open(self, part: Path) -> Exception | None:
         """Returns why rosbags cannot read it, if so."""
@@ -63,7 +64,7 @@ class Bag(contextlib.ExitStack):
         self.topics.update((c.topic, c.msgtype) for c in reader.connections)
         return None
 
-    def _read(self, part: Path, topics: Collection[str] | None) -> Iterator[Message]:
+    def _read(self, part: Path, topics: Collection[str] | None) -> Generator[Message, None, None]:
         try:
             reader = self._readers.get(part)
             if reader is None or topics is None:

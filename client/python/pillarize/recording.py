@@ -100,9 +100,8 @@ class Recording(Iterator[RecordedFrame]):
         known = dict(self._bag.damage)
         _warn_of_damage(known)
         given = 0
-        # SQLite closes only after the query that the scans hold.
-        with self._bag, contextlib.closing(self._scans()) as scans:
-            for frame in self._place_all(pair(scans, self._topics, max_offset)):
+        with self._bag:
+            for frame in self._place_all(pair(self._scans(), self._topics, max_offset)):
                 given += 1
                 yield frame
         _warn_of_damage({path: why for path, why in self._bag.damage.items() if path not in known})
@@ -128,7 +127,7 @@ class Recording(Iterator[RecordedFrame]):
                     break
                 waiting.popleft()
 
-    def _scans(self) -> Generator[Scan, None, None]:
+    def _scans(self) -> Iterator[Scan]:
         """Also fills the tree, as the recording goes by."""
         # A mounting may be recorded after the first clouds. Later changes apply from their time.
         if self._tf_static:
